@@ -1,0 +1,1 @@
+"""The method: index plans, noise, fusion and schedules. Needs torch, but not ComfyUI."""

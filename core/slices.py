@@ -1,0 +1,38 @@
+"""Reading and writing a tensor at a list of times.
+
+Indices stay Python ints and become views, so no index tensor is sent to the device per call.
+"""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+
+def runs(indices: Sequence[int]) -> list[tuple[int, int, int]]:
+    """(position in `indices`, first index, length) of each consecutive run."""
+    edges = [p for p in range(len(indices)) if p == 0 or indices[p] != indices[p - 1] + 1]
+    ends = [*edges[1:], len(indices)]
+    return [(p, indices[p], end - p) for p, end in zip(edges, ends, strict=False)]
+
+
+def take(tensor: Tensor, indices: Sequence[int], axis: int) -> Tensor:
+    """`tensor` at `indices`. The result may share memory with it."""
+    pieces = [tensor.narrow(axis, first, length) for _, first, length in runs(indices)]
+    return pieces[0] if len(pieces) == 1 else torch.cat(pieces, axis)
+
+
+def along(values: Sequence[float], like: Tensor, axis: int) -> Tensor:
+    """One value per time, shaped to broadcast against `like`."""
+    shape = (-1,) + (1,) * (like.ndim - axis - 1)
+    return torch.tensor(values, device=like.device, dtype=like.dtype).view(shape)
+
+
+def add_at(
+    total: Tensor, values: Tensor, weights: Tensor, indices: Sequence[int], axis: int
+) -> None:
+    """The numerator of Eq. 5 and the scatter of Eq. 7: total[indices] += weights · values."""
+    for position, first, length in runs(indices):
+        total.narrow(axis, first, length).addcmul_(
+            values.narrow(axis, position, length), weights.narrow(0, position, length)
+        )

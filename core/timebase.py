@@ -1,0 +1,44 @@
+"""The one place where frames are converted to latents and back."""
+
+from bisect import bisect_right
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Timebase:
+    """How a VAE groups frames: `pattern` repeats, after a one-frame latent if it is `causal`.
+
+    Wan is Timebase((4,), causal=True): 81 frames are 21 latents.
+    """
+
+    pattern: tuple[int, ...] = (1,)
+    causal: bool = False
+    remainder: int = 0  # a valid length is this many latents past a whole number of patterns
+
+    @property
+    def grid(self) -> int:
+        """Windows start at multiples of this, so that the model sees its usual pattern."""
+        return len(self.pattern)
+
+    @property
+    def frames_per_latent(self) -> float:
+        return sum(self.pattern) / self.grid
+
+    def frames(self, latents: int) -> int:
+        """The frames in the first `latents` latents, which is also where the next one starts."""
+        head = int(self.causal and latents > 0)
+        whole, part = divmod(latents - head, self.grid)
+        return head + whole * sum(self.pattern) + sum(self.pattern[:part])
+
+    def latents(self, frames: int) -> int:
+        """The longest valid length that has at most `frames` frames."""
+        shortest = self.remainder + self.causal
+        return max(0, shortest + (frames - self.frames(shortest)) // sum(self.pattern) * self.grid)
+
+    def latent_at(self, frame: float) -> int:
+        return bisect_right(range(int(frame) + 1), frame, key=self.frames) - 1
+
+    def nearest_boundary(self, frame: float) -> int:
+        """How many latents lie mostly before `frame`."""
+        latent = self.latent_at(frame)
+        return latent + (2 * frame > self.frames(latent) + self.frames(latent + 1))
