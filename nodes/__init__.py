@@ -1,0 +1,38 @@
+"""The nodes. Each turns its inputs into settings and leaves the work to `sampling`."""
+
+import logging
+
+from comfy_api.latest import ComfyExtension, io
+
+from ..sampling.version import require_supported_host
+
+
+class Extension(ComfyExtension):
+    async def get_node_list(self) -> list[type[io.ComfyNode]]:
+        try:
+            require_supported_host()
+        except RuntimeError as error:
+            # An old ComfyUI may fail on the imports below, with a message that names no cause.
+            logging.error(error)
+
+        from .hybrid_noise_init import HybridNoiseInit
+        from .keep_ranges import KeepRanges
+        from .local_global_fuse import LocalGlobalFuse
+        from .long_video import LongVideo
+        from .prompt_span import PromptSpan
+        from .prompt_timeline import PromptTimeline
+        from .skip_residual_guidance import SkipResidualGuidance
+        from .temporal_extended_sampler import TemporalExtendedSampler
+        from .weighted_window_sampler import WeightedWindowSampler
+
+        return [
+            LongVideo,
+            HybridNoiseInit,
+            WeightedWindowSampler,
+            TemporalExtendedSampler,
+            LocalGlobalFuse,
+            SkipResidualGuidance,
+            PromptSpan,
+            PromptTimeline,
+            KeepRanges,
+        ]

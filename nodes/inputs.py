@@ -1,0 +1,81 @@
+"""Inputs that several nodes share."""
+
+from enum import Enum
+from typing import Any
+
+from comfy_api.latest import io
+
+from ..sampling.layout import MAX_FRAMES
+from ..sampling.settings import TRAINED
+
+CATEGORY = "Diff-VF"
+RARE = {"optional": True, "advanced": True}
+
+
+def model() -> io.Model.Input:
+    return io.Model.Input(
+        "model", tooltip="A video model. The order of Diff-VF nodes does not matter."
+    )
+
+
+def patched_model() -> list[io.Model.Output]:
+    return [
+        io.Model.Output(tooltip="For any sampler node. The latent's length is the video's length.")
+    ]
+
+
+def window_frames() -> io.Int.Input:
+    return io.Int.Input(
+        "window_frames",
+        default=TRAINED,
+        min=0,
+        max=MAX_FRAMES,
+        tooltip="Frames that the model sees at once (U). 0 is the length that it was trained on.",
+    )
+
+
+def loop() -> io.Boolean.Input:
+    return io.Boolean.Input(
+        "loop",
+        default=False,
+        optional=True,
+        tooltip="Make the end lead back into the start, so that the video repeats without a jump.",
+    )
+
+
+def fps() -> io.Float.Input:
+    return io.Float.Input(
+        "fps",
+        default=16.0,
+        min=0.1,
+        max=240.0,
+        step=0.001,
+        tooltip="The frame rate that the video will be saved at. It turns seconds into frames.",
+    )
+
+
+def seconds(name: str, default: float, tooltip: str) -> io.Float.Input:
+    return io.Float.Input(
+        name, default=default, min=0.0, max=10_000.0, step=0.05, round=0.001, tooltip=tooltip
+    )
+
+
+def fade_seconds() -> io.Float.Input:
+    return seconds("fade_seconds", 0.5, "How long one prompt takes to give way to the next.")
+
+
+def fraction(name: str, default: float, tooltip: str, **flags: Any) -> io.Float.Input:
+    return io.Float.Input(
+        name, default=default, min=0.0, max=1.0, step=0.01, tooltip=tooltip, **flags
+    )
+
+
+def decay(default: float, tooltip: str, **flags: Any) -> io.Float.Input:
+    return io.Float.Input(
+        "decay", default=default, min=0.0, max=20.0, step=0.1, tooltip=tooltip, **flags
+    )
+
+
+def choice(name: str, default: Enum, tooltip: str) -> io.Combo.Input:
+    options = [member.value for member in type(default)]
+    return io.Combo.Input(name, options=options, default=default.value, tooltip=tooltip, **RARE)

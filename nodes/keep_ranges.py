@@ -1,0 +1,59 @@
+from typing import Any
+
+from comfy_api.latest import io
+
+from ..core.timecodes import ranges
+from ..sampling.families import family_of
+from ..sampling.keep import keeping
+from ..sampling.layout import MAX_FRAMES
+from . import inputs
+
+
+class KeepRanges(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="DiffVFKeepRanges",
+            display_name="Extend or Redo",
+            category=inputs.CATEGORY,
+            description="Keeps parts of a video and has the sampler generate the rest, at the "
+            "same length or longer.",
+            search_aliases=[
+                "diff-vf",
+                "extend video",
+                "continue video",
+                "retake",
+                "temporal inpaint",
+            ],
+            inputs=[
+                io.Model.Input(
+                    "model", tooltip="Only read, to learn how many frames a latent holds."
+                ),
+                io.Latent.Input(
+                    "latent", tooltip="The existing video, from a sampler or VAE Encode."
+                ),
+                io.String.Input(
+                    "keep",
+                    default="0s-end",
+                    tooltip="The time ranges to keep, such as '0-2s, 0:06-end'.",
+                ),
+                inputs.fps(),
+                io.Int.Input(
+                    "length_frames",
+                    default=0,
+                    min=0,
+                    max=MAX_FRAMES,
+                    tooltip="The length of the new video. 0 is the existing length.",
+                ),
+            ],
+            outputs=[
+                io.Latent.Output(tooltip="For the sampler, with a noise mask over what is new.")
+            ],
+        )
+
+    @classmethod
+    def execute(
+        cls, model: Any, latent: dict[str, Any], keep: str, fps: float, length_frames: int
+    ) -> io.NodeOutput:
+        family = family_of(model.model)
+        return io.NodeOutput(keeping(latent, family, ranges(keep, fps), fps, length_frames))

@@ -1,0 +1,54 @@
+import math
+from typing import Any
+
+from comfy_api.latest import io
+
+from ..core.timeline import Span
+from ..sampling.spans import with_span
+from . import inputs
+
+
+class PromptSpan(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="DiffVFPromptSpan",
+            display_name="Prompt Span",
+            category=inputs.CATEGORY,
+            description="Applies a prompt to part of the video. Join spans with Conditioning "
+            "(Combine).",
+            search_aliases=["diff-vf", "prompt travel", "prompt schedule", "timed prompt"],
+            inputs=[
+                io.Conditioning.Input(
+                    "conditioning", tooltip="The prompt, with any images or controls."
+                ),
+                inputs.seconds("start_seconds", 0.0, "When the prompt begins."),
+                inputs.seconds(
+                    "end_seconds", 0.0, "When the prompt ends. 0 is the end of the video."
+                ),
+                inputs.fps(),
+                inputs.fade_seconds(),
+                io.Boolean.Input(
+                    "cut",
+                    default=False,
+                    optional=True,
+                    tooltip="Begin a new shot: nothing carries over from before this span.",
+                ),
+            ],
+            outputs=[
+                io.Conditioning.Output(tooltip="For a sampler whose model has a Diff-VF node.")
+            ],
+        )
+
+    @classmethod
+    def execute(
+        cls,
+        conditioning: list[Any],
+        start_seconds: float,
+        end_seconds: float,
+        fps: float,
+        fade_seconds: float,
+        cut: bool = False,
+    ) -> io.NodeOutput:
+        span = Span(start_seconds, end_seconds or math.inf, fps, fade_seconds, cut)
+        return io.NodeOutput(with_span(conditioning, span))

@@ -1,0 +1,54 @@
+from typing import Any
+
+from comfy_api.latest import io
+
+from ..core.timecodes import cues
+from ..core.timeline import Span
+from ..sampling.spans import with_span
+from . import inputs
+
+
+class PromptTimeline(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="DiffVFPromptTimeline",
+            display_name="Prompt Timeline",
+            category=inputs.CATEGORY,
+            description="Encodes one prompt a line, each from the time that begins its line.",
+            search_aliases=["diff-vf", "prompt travel", "prompt schedule", "storyboard"],
+            inputs=[
+                io.Clip.Input("clip", tooltip="The model's text encoder."),
+                io.String.Input(
+                    "timeline",
+                    multiline=True,
+                    default="0s: a dog sleeps\n0:05 it wakes up",
+                    tooltip="One prompt a line, after its start: 5s, 0:05 or 80f. Write "
+                    "'10s cut:' to begin a new shot.",
+                ),
+                inputs.fps(),
+                inputs.fade_seconds(),
+                io.String.Input(
+                    "prefix",
+                    multiline=True,
+                    default="",
+                    optional=True,
+                    placeholder="prefix",
+                    tooltip="Put before every prompt. Describe the subject and the style here.",
+                ),
+            ],
+            outputs=[
+                io.Conditioning.Output(tooltip="For a sampler whose model has a Diff-VF node.")
+            ],
+        )
+
+    @classmethod
+    def execute(
+        cls, clip: Any, timeline: str, fps: float, fade_seconds: float, prefix: str = ""
+    ) -> io.NodeOutput:
+        conditioning = []
+        for cue in cues(timeline, fps):
+            tokens = clip.tokenize(" ".join([*prefix.split(), cue.prompt]))
+            span = Span(cue.start, cue.end, fps, fade_seconds, cue.cut)
+            conditioning += with_span(clip.encode_from_tokens_scheduled(tokens), span)
+        return io.NodeOutput(conditioning)

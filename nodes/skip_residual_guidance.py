@@ -1,0 +1,56 @@
+from typing import Any
+
+from comfy_api.latest import io
+
+from ..sampling.patch import patched
+from ..sampling.settings import Guidance, GuidanceMode
+from . import inputs
+
+
+class SkipResidualGuidance(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="DiffVFSkipResidualGuidance",
+            display_name="Skip Residual Guidance",
+            category=inputs.CATEGORY,
+            description="Holds the sampler to a source video while the model redraws its detail "
+            "(Eq. 10).",
+            search_aliases=["diff-vf", "enhance", "upscale video", "refine", "video to video"],
+            inputs=[
+                inputs.model(),
+                io.Latent.Input(
+                    "source", tooltip="The video to enhance, from VAE Encode (Z_input)."
+                ),
+                inputs.fraction(
+                    "strength",
+                    Guidance.strength,
+                    "How closely to follow the source. Lower lets the model change more; 0 is off.",
+                    optional=True,
+                ),
+                inputs.decay(
+                    Guidance.decay,
+                    "How fast the guidance fades as the noise clears (c_r).",
+                    **inputs.RARE,
+                ),
+                inputs.choice(
+                    "mode",
+                    Guidance.mode,
+                    "layout: hold the source's layout, alike at any step count and under any "
+                    "sampler. paper: Eq. 10 as printed.",
+                ),
+            ],
+            outputs=inputs.patched_model(),
+        )
+
+    @classmethod
+    def execute(
+        cls,
+        model: Any,
+        source: dict[str, Any],
+        strength: float = Guidance.strength,
+        decay: float = Guidance.decay,
+        mode: str = Guidance.mode,
+    ) -> io.NodeOutput:
+        guidance = Guidance(source["samples"], strength, decay, GuidanceMode(mode))
+        return io.NodeOutput(patched(model, guidance=guidance))

@@ -1,0 +1,83 @@
+from typing import Any
+
+from comfy_api.latest import io
+
+from ..sampling.layout import MAX_FRAMES
+from ..sampling.patch import patched
+from ..sampling.settings import HALF, Spacing, Weighting, Windows
+from . import inputs
+
+
+class WeightedWindowSampler(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="DiffVFWeightedWindowSampler",
+            display_name="Weighted Window Sampler",
+            category=inputs.CATEGORY,
+            description="Runs the model on overlapping windows and blends them (Eq. 3-5).",
+            search_aliases=["diff-vf", "wws", "context windows", "sliding window"],
+            inputs=[
+                inputs.model(),
+                inputs.window_frames(),
+                io.Int.Input(
+                    "overlap_frames",
+                    default=HALF,
+                    min=HALF,
+                    max=MAX_FRAMES,
+                    tooltip="Frames that neighbouring windows share (U - s). -1 is half of the "
+                    "window. More is smoother and slower.",
+                ),
+                inputs.loop(),
+                inputs.choice(
+                    "weighting",
+                    Windows.weighting,
+                    "centred: a window counts most at its middle (Eq. 5). flat: a plain "
+                    "average (Eq. 4).",
+                ),
+                inputs.choice(
+                    "spacing",
+                    Windows.spacing,
+                    "stride: a fixed step, with the last window aligned to the end. even: as "
+                    "many windows, with the spare overlap shared among them.",
+                ),
+                io.Boolean.Input(
+                    "lead_in",
+                    default=Windows.lead_in,
+                    tooltip="Drop the first latent of later windows, which the model mistakes "
+                    "for the start of a video.",
+                    **inputs.RARE,
+                ),
+                inputs.fraction(
+                    "reuse",
+                    Windows.reuse,
+                    "Skip the model on a step whose result can be extrapolated to within this "
+                    "relative error. 0 never skips.",
+                    **inputs.RARE,
+                ),
+            ],
+            outputs=inputs.patched_model(),
+        )
+
+    @classmethod
+    def execute(
+        cls,
+        model: Any,
+        window_frames: int,
+        overlap_frames: int,
+        loop: bool = Windows.loop,
+        weighting: str = Windows.weighting,
+        spacing: str = Windows.spacing,
+        lead_in: bool = Windows.lead_in,
+        reuse: float = Windows.reuse,
+    ) -> io.NodeOutput:
+        windows = Windows(
+            window_frames,
+            overlap_frames,
+            loop,
+            Weighting(weighting),
+            Spacing(spacing),
+            lead_in,
+            reuse,
+        )
+        return io.NodeOutput(patched(model, windows=windows))

@@ -1,0 +1,1 @@
+"""Everything that knows ComfyUI: settings, sampler hooks, model families and their conds."""

@@ -1,0 +1,115 @@
+"""Skip Residual Guidance (Eq. 10), on the model's predictions or, as printed, on the state."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import comfy.samplers
+import torch
+from torch import Tensor
+
+from ..core import guidance
+from . import samplers
+from .layout import Layout
+from .planning import Plan
+from .settings import Guidance, GuidanceMode
+from .source import fitted
+
+# A change to the model's input does not reach these samplers' state, or they take no fixed steps.
+LOSE_THE_STATE = {"uni_pc", "uni_pc_bh2", "sa_solver", "sa_solver_pece", "dpm_fast", "dpm_adaptive"}
+
+
+class Guide:
+    """One run's guidance. `start` must be called before sampling."""
+
+    def __init__(self, settings: Guidance, layout: Layout, model: Any, model_sampling: Any) -> None:
+        self.layout, self.model, self.model_sampling = layout, model, model_sampling
+        self.streams = fitted(settings.source, layout, model.latent_format.spacial_downscale_ratio)
+        self.on_state = settings.mode is GuidanceMode.PAPER
+
+    def is_enough(self, mask: Tensor | None) -> bool:
+        """References, and sound that the source lacks, need the model on every step."""
+        audio_is_free = mask is None or any(track.any() for track in self.layout.unpack(mask)[1:])
+        unguided_audio = len(self.streams) < len(self.layout.shapes) and audio_is_free
+        return not (self.layout.references or unguided_audio)
+
+    def start(
+        self, plan: Plan, sigmas: Tensor, noise: Tensor, latent: Tensor, mask: Tensor | None
+    ) -> None:
+        """`latent` is the sampler's, in the model's space."""
+        self.plan, self.sigmas, self.noise, self.mask = plan, sigmas.tolist(), noise, mask
+        source = self.model.process_latent_out(latent).clone(memory_format=torch.contiguous_format)
+        for region, stream in zip(self._regions(source), self.streams, strict=True):
+            region.copy_(stream)
+        self.source = self.model.process_latent_in(source)
+
+    def _regions(self, tensor: Tensor) -> list[Tensor]:
+        """Views of the parts of `tensor` that have a source."""
+        return [self.layout.video(tensor), *self.layout.unpack(tensor)[1 : len(self.streams)]]
+
+    def steer(self, predictions: list[Tensor], level: float) -> list[Tensor]:
+        """Moves each cond list's x0 toward the source. That is linear, so it commutes with CFG."""
+        if not self.on_state:
+            pull, (video_source, *audio_source) = self.plan.pull(level), self._regions(self.source)
+            for prediction in predictions:
+                video, *audio = self._regions(prediction)
+                guidance.steer(video, video_source, pull)
+                for track, source in zip(audio, audio_source, strict=True):
+                    track.lerp_(source, pull.whole)
+        return predictions
+
+    def sampler(self, sampler: Any) -> Any:
+        """`sampler`, with Eq. 10 applied after each of its steps if that is the mode."""
+        if not self.on_state:
+            return sampler
+        name = samplers.name_of(sampler)
+        if name in LOSE_THE_STATE or name.removesuffix("_RF") not in comfy.samplers.SAMPLER_NAMES:
+            raise ValueError(
+                f"Skip Residual Guidance's paper mode changes the sampler's state between steps, "
+                f"which {name} could lose. Set mode to layout, or use a sampler such as euler."
+            )
+
+        def sample(model: Any, x: Tensor, sigmas: Tensor, **options: Any) -> Tensor:
+            if not self.noise.any():
+                # A second sampler adds no noise, so take what the first one left in the state.
+                clean = self._noised(self.sigmas[0], self.noise, self.source)
+                scale = self._noised(self.sigmas[0], x.new_ones(()), x.new_zeros(()))
+                self.noise = (x - clean) / scale
+            x = sampler.sampler_function(_Watched(model, self._before_call), x, sigmas, **options)
+            self._blend(x := x.contiguous(), len(self.sigmas) - 1)
+            return x
+
+        return samplers.with_function(sampler, sample)
+
+    def _noised(self, sigma: float, noise: Tensor, clean: Tensor) -> Tensor:
+        return self.model_sampling.noise_scaling(noise.new_tensor(sigma), noise, clean)
+
+    def _before_call(self, x: Tensor, sigma: float) -> None:
+        """ComfyUI has no hook after a step, so the blend happens when the next step begins."""
+        for step in range(1, len(self.sigmas) - 1):
+            if math.isclose(sigma, self.sigmas[step], rel_tol=1e-5):
+                self._blend(x, step)
+                return
+
+    def _blend(self, x: Tensor, step: int) -> None:
+        """Eq. 10 in place, on a state that has just reached `sigmas[step]`."""
+        weight = self.plan.pull(self.plan.levels[step - 1]).whole
+        target = self._noised(self.sigmas[step], self.noise, self.source)
+        if self.mask is not None:
+            target = x.lerp(target, self.mask)
+        for region, noised in zip(self._regions(x), self._regions(target), strict=True):
+            region.lerp_(noised, weight)
+
+
+class _Watched:
+    """The model as a sampler function sees it, with a look at each input first."""
+
+    def __init__(self, model: Any, look: Callable[[Tensor, float], None]) -> None:
+        self._model, self._look = model, look
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._model, name)
+
+    def __call__(self, x: Tensor, sigma: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        self._look(x, float(sigma[0]))
+        return self._model(x, sigma, *args, **kwargs)

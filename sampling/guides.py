@@ -1,0 +1,73 @@
+"""LTX guides: latents appended to the sampled tensor, each pinned to a frame by `keyframe_idxs`."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..core.slices import take
+from .view import View
+
+
+def guided_latents(keyframe_idxs: Tensor, tokens: int, frames_per_latent: float) -> list[int]:
+    """The video latent that each guide shows, from [B, (t, y, x), guides · tokens, (from, to)]."""
+    first_frames = keyframe_idxs[0, 0, ::tokens, 0].tolist()
+    return [math.ceil(frame / frames_per_latent) for frame in first_frames]
+
+
+def select(
+    guided: Sequence[int], latents: Sequence[int], length: int, frames: int
+) -> dict[int, int]:
+    """The guides that a call needs, and how many frames each moves to reach its slot."""
+    # Slot 0 is one frame long, so it has no room for a guide from later in the video.
+    slot_of = {latent: slot for slot, latent in enumerate(latents) if slot > 0 or latent == 0}
+    return {
+        guide: (slot_of.get(latent, latent) - latent) * frames
+        for guide, latent in enumerate(guided)
+        if latent in slot_of or not 0 <= latent < length  # one outside the video is a reference
+    }
+
+
+def positions(keyframe_idxs: Tensor, view: View) -> Tensor | None:
+    if not view.guides:
+        return None
+    by_guide = keyframe_idxs.unflatten(2, (view.guide_count, -1))
+    moved = take(by_guide, list(view.guides), 2).clone()
+    for n, shift in enumerate(view.guides.values()):
+        moved[:, 0, n] += shift
+    return moved.flatten(2, 3)
+
+
+def entries(all_entries: list[dict[str, Any]], view: View) -> list[dict[str, Any]] | None:
+    """One entry describes one guide video; a call gets the part of it that it holds."""
+    found, first = [], 0
+    for entry in all_entries:
+        count, *size = entry["latent_shape"]
+        held = [guide - first for guide in view.guides if first <= guide < first + count]
+        first += count
+        if held:
+            tokens = entry["pre_filter_count"] // count * len(held)
+            mask = _mask_per_latent(entry["pixel_mask"], count, held)
+            shape = [len(held), *size]
+            found.append(
+                {**entry, "pre_filter_count": tokens, "latent_shape": shape, "pixel_mask": mask}
+            )
+    return found or None
+
+
+def _mask_per_latent(mask: Tensor | None, count: int, held: list[int]) -> Tensor | None:
+    """[1, 1, frames, H, W] reduced in time as the model would: one frame, then equal groups."""
+    if mask is None or mask.shape[2] == 1:
+        return mask
+    frames, rest = mask.shape[2] - 1, max(count - 1, 1)
+    if frames >= rest:
+        size, firsts = frames // rest, [1 + (n - 1) * (frames // rest) for n in held]
+    else:
+        size, firsts = 1, [1 + (n - 1) * frames // rest for n in held]
+    groups = [
+        mask[:, :, first : first + size] if n else mask[:, :, :1]
+        for n, first in zip(held, firsts, strict=True)
+    ]
+    return torch.stack([group.mean(2) for group in groups], 2)

@@ -1,0 +1,20 @@
+"""The paper's t/T for any model: how noisy a sigma is, from 0 to 1."""
+
+from typing import Any
+
+import comfy.model_sampling
+import torch
+
+
+def is_flow(model_sampling: Any) -> bool:
+    return isinstance(model_sampling, comfy.model_sampling.CONST)
+
+
+def noise_level(model_sampling: Any, sigma: float) -> float:
+    """Sigma itself for a flow model; otherwise the timestep's place in the model's own range."""
+    if not is_flow(model_sampling) and sigma > 0:
+        ends = (float(model_sampling.sigma_min), float(model_sampling.sigma_max))
+        low, high, timestep = model_sampling.timestep(torch.tensor([*ends, sigma])).tolist()
+        sigma = (timestep - low) / (high - low)
+    # Rounded, so that float32's 0.9 counts as the 0.9 that a user typed.
+    return round(min(max(sigma, 0.0), 1.0), 6)
