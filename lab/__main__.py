@@ -1,0 +1,17 @@
+"""Runs one of the lab's commands. dev.py starts it, with COMFYUI_PATH set."""
+
+import importlib
+import os
+import sys
+from pathlib import Path
+
+# ComfyUI goes first, so that `nodes` is its module and not the pack's folder.
+sys.path[:1] = [os.environ["COMFYUI_PATH"], str(Path(__file__).parent.parent)]
+
+import comfy.cli_args
+import torch
+
+# ComfyUI picks its device and its attention when the rest of it is first imported.
+comfy.cli_args.args.cpu = not torch.cuda.is_available()
+comfy.cli_args.args.use_pytorch_cross_attention = True
+importlib.import_module(f"lab.{sys.argv[1]}").main(sys.argv[2:])

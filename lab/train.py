@@ -1,0 +1,140 @@
+"""Trains the lab model: ComfyUI's own WanModel, 1.2 M parameters, on clips of the lab's world."""
+
+import argparse
+import copy
+import json
+import time
+from pathlib import Path
+
+import comfy.model_management
+import comfy.ops
+import torch
+from comfy.ldm.wan.model import WanModel
+from safetensors.torch import save_file
+from torch import Tensor
+
+from . import MODEL_FILE, codec, world
+
+# ComfyUI infers the other sizes from the weights, and reads these from the file's metadata.
+DECLARED = {"num_heads": 4, "text_dim": codec.TEXT_WIDTH}
+STARTS_AT_ZERO = (
+    *("bias", "modulation", ".o.weight", "ffn.2.weight"),
+    *("head.head.weight", "time_projection.1.weight"),
+)
+BATCH = 16
+SHIFT = 3.0  # layout and motion are decided at high noise, so train there more often
+
+
+def build() -> WanModel:
+    """ComfyUI's layers start uninitialised, so every weight is set here."""
+    sizes = {"in_dim": 36, "dim": 128, "ffn_dim": 256, "num_layers": 5, **DECLARED}
+    model = WanModel(**sizes, operations=comfy.ops.disable_weight_init, dtype=torch.float32)
+    for name, weight in model.named_parameters():
+        if name.endswith(STARTS_AT_ZERO):
+            torch.nn.init.zeros_(weight)
+        elif weight.ndim == 1:
+            torch.nn.init.ones_(weight)
+        else:
+            torch.nn.init.normal_(weight, std=weight[0].numel() ** -0.5)
+    # The fastest of the timestep's sinusoids look like noise, so they start switched off.
+    model.time_embedding[0].weight.data.view(128, 2, 128)[..., :56] = 0
+    for block in model.blocks:
+        block.modulation.data[:, [2, 5]] = 1  # the gates
+        _attend_nearby(block.self_attn)
+    return model
+
+
+def _attend_nearby(attention: torch.nn.Module) -> None:
+    """Points three of the four heads at a neighbouring token, which is slow to learn from RoPE."""
+    query, key = (attention.get_parameter(f"{name}.bias").data.view(4, 32) for name in "qk")
+    for head, axes in enumerate([(0, 12, 22), (0, 12, 22), (12, 22)]):
+        for pair in axes:  # the fastest rotation of time, y or x: one radian per token
+            offset = torch.randint(-1, 2, ()).float()
+            key[head, pair] = 4
+            query[head, pair : pair + 2] = 4 * torch.stack([offset.cos(), offset.sin()])
+    for name in ("norm_q.weight", "norm_k.weight"):
+        attention.get_parameter(name).data.fill_(1.7)
+
+
+def start_image_channels(video: Tensor) -> Tensor:
+    """The 20 extra channels of Wan's image-to-video: a mask, then the image followed by grey."""
+    padded = torch.full_like(video, 0.5)
+    padded[:, :, 0] = video[:, :, 0]
+    image = codec.encode(padded)
+    mask = torch.zeros_like(image[:, :4])
+    mask[:, :, 0] = 1
+    return torch.cat([mask, image], 1)
+
+
+def flow_loss(model: WanModel, generator: torch.Generator) -> Tensor:
+    scenes = world.random_scenes(BATCH, world.NATIVE_FRAMES, generator)
+    video = world.render(scenes)
+    clean = codec.encode(video)
+    start = start_image_channels(video)
+    start[::2] = 0
+    unprompted = torch.rand(BATCH, generator=generator) < 0.1
+    text = codec.embed(scenes.action.masked_fill(unprompted, len(world.ACTIONS)))
+
+    even = (torch.randperm(BATCH, generator=generator) + torch.rand(1, generator=generator)) / BATCH
+    sigma = SHIFT * even / (1 + (SHIFT - 1) * even)
+    noise = torch.randn(clean.shape, generator=generator)
+    noisy = clean.lerp(noise, sigma.view(-1, 1, 1, 1, 1))
+    velocity = model(torch.cat([noisy, start], 1), sigma * 1000, text, transformer_options={})
+    return ((velocity - (noise - clean)).square().flatten(1).mean(1) * sigma).mean()
+
+
+class Muon(torch.optim.Optimizer):
+    """Momentum, orthogonalised. PyTorch's works in bfloat16, which many CPUs emulate slowly."""
+
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
+        (group,) = self.param_groups
+        for weight in group["params"]:
+            momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
+            update = weight.grad.lerp(momentum.lerp_(weight.grad, 0.05), 0.95)
+            tall = len(update) > len(update.T)
+            x = (update.T if tall else update) / (update.norm() + 1e-7)
+            for _ in range(5):  # Newton-Schulz, with Keller Jordan's coefficients
+                gram = x @ x.T
+                x = 3.4445 * x + (2.0315 * gram @ gram - 4.775 * gram) @ x
+            weight.data -= group["lr"] * ((x.T if tall else x) + 0.02 * weight.data)
+
+
+def save(model: WanModel, path: Path) -> None:
+    weights = {name: weight.half() for name, weight in model.state_dict().items()}
+    save_file(weights, path, metadata={"config": json.dumps({"transformer": DECLARED})})
+
+
+def main(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser("dev.py train", description=__doc__)
+    parser.add_argument("--minutes", type=float, default=55)
+    parser.add_argument("--out", type=Path, default=MODEL_FILE)
+    options = parser.parse_args(arguments)
+
+    comfy.model_management.in_training = True
+    generator = torch.manual_seed(0)
+    model = build()
+    average = copy.deepcopy(model).requires_grad_(False)
+    matrices = {weight for weight in model.blocks.parameters() if weight.ndim == 2}
+    others = [weight for weight in model.parameters() if weight not in matrices]
+    peak_rates = {
+        Muon([weight for weight in model.parameters() if weight in matrices], {}): 0.015,
+        torch.optim.AdamW(others, betas=(0.9, 0.98), weight_decay=0.0): 0.003,
+    }
+
+    started, step, mean_loss = time.monotonic(), 0, 1.0
+    while (done := (time.monotonic() - started) / (60 * options.minutes)) < 1:
+        step += 1
+        loss = flow_loss(model, generator)
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        for optimizer, peak in peak_rates.items():
+            optimizer.param_groups[0]["lr"] = peak * min(step / 50, 1.0, (1 - done) / 0.7)
+            optimizer.step()
+            optimizer.zero_grad()
+        for mean, weight in zip(average.parameters(), model.parameters(), strict=True):
+            mean.lerp_(weight.detach(), 0.01)
+        mean_loss += (loss.item() - mean_loss) * 0.02
+        if step % 100 == 0:
+            print(f"{done:4.0%}  step {step}  loss {mean_loss:.4f}", flush=True)
+            save(average, options.out)
+    save(average, options.out)
