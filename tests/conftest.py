@@ -1,0 +1,31 @@
+import os
+import sys
+from pathlib import Path
+
+# ComfyUI goes first, so that `nodes` is its module and not the pack's folder.
+TESTS = Path(__file__).parent
+sys.path[:0] = [os.environ["COMFYUI_PATH"], str(TESTS.parent), str(TESTS)]
+os.environ["OMP_NUM_THREADS"] = "1"  # the models are tiny, and the tests run in parallel
+
+import comfy.cli_args
+
+comfy.cli_args.args.cpu = True
+comfy.cli_args.args.use_pytorch_cross_attention = True
+
+import comfy.utils
+import pytest
+from hypothesis import settings
+
+from lab import host
+
+host.import_pack()
+comfy.utils.PROGRESS_BAR_ENABLED = False
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def wan():
+    from support.models import tiny
+
+    return tiny("wan")

@@ -1,0 +1,52 @@
+"""ComfyUI's own model classes at a tiny size, with random weights."""
+
+import json
+from functools import cache
+from pathlib import Path
+
+import comfy.model_patcher
+import comfy.supported_models
+import torch
+
+CONFIGS = json.loads(Path(__file__).with_name("tiny_configs.json").read_text())
+
+
+def build(name, dtype=torch.float32, seed=0):
+    """A new model, for tests that change it."""
+    entry = CONFIGS[name]
+    config = getattr(comfy.supported_models, entry["supported_model"])(entry["unet_config"])
+    config.set_inference_dtype(dtype, None)
+    model = config.get_model({})
+    generator = torch.Generator().manual_seed(seed)
+    for key, weight in model.diffusion_model.state_dict().items():
+        if weight.is_floating_point():
+            values = torch.randn(weight.shape, generator=generator)
+            if weight.ndim > 1:
+                weight.copy_(values * weight[0].numel() ** -0.5)
+            else:
+                weight.copy_(values * 0.1 + key.endswith(("weight", "scale")))
+    cpu = torch.device("cpu")
+    return comfy.model_patcher.ModelPatcher(model, load_device=cpu, offload_device=cpu)
+
+
+_built = cache(build)
+
+
+def tiny(name):
+    """A clone of a model that is built once."""
+    return _built(name).clone()
+
+
+def text(seed=0, width=32, **extras):
+    generator = torch.Generator().manual_seed(seed)
+    pooled = torch.randn(1, 8, generator=generator)
+    return [[torch.randn(1, 7, width, generator=generator), {"pooled_output": pooled, **extras}]]
+
+
+def empty(latents, batch=1, channels=16, size=4):
+    return {"samples": torch.zeros(batch, channels, latents, size, size)}
+
+
+def random_latent(latents, seed=5, batch=1, size=4):
+    generator = torch.Generator().manual_seed(seed)
+    return {"samples": torch.randn(batch, 16, latents, size, size, generator=generator)}

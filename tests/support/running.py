@@ -1,0 +1,81 @@
+"""Patching and sampling through the real nodes, and watching what the model receives."""
+
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import torch
+from comfy.patcher_extension import WrappersMP
+
+from lab.host import run
+
+from .models import text
+
+WINDOW = 17  # five Wan latents
+
+
+def long_video(model, preset="balanced", window_frames=WINDOW, **inputs):
+    return run("DiffVFLongVideo", model=model, preset=preset, window_frames=window_frames, **inputs)
+
+
+def windows(model, window_frames=WINDOW, **inputs):
+    return run("DiffVFWeightedWindowSampler", model=model, window_frames=window_frames, **inputs)
+
+
+def dilated(model, **inputs):
+    """Every dilated clip, on every step."""
+    extended = run("DiffVFTemporalExtendedSampler", model=model, max_noise=1.0)
+    return run("DiffVFLocalGlobalFuse", model=extended, decay=0.0, **inputs)
+
+
+def sample(model, latent, positive=None, negative=None, **inputs):
+    inputs = {"seed": 3, "steps": 3, "cfg": 1.0, "sampler_name": "euler", **inputs}
+    conds = {"positive": positive or text(0), "negative": negative or text(1)}
+    return run("KSampler", model=model, latent_image=latent, scheduler="simple", **conds, **inputs)[
+        "samples"
+    ]
+
+
+@dataclass
+class Seen:
+    """One model call."""
+
+    slots: list | None  # in the sampled tensor; None if it was not windowed
+    x: torch.Tensor
+    sigma: float
+    conds: dict
+
+    @property
+    def is_dilated(self):
+        return self.slots != list(range(self.slots[0], self.slots[0] + len(self.slots)))
+
+
+def spied(model, answer=None):
+    """A clone of `model` and the list that its calls go to. `answer(seen)` replaces its x0.
+
+    A wrapper makes Diff-VF send its calls one at a time, so each entry is one window or clip.
+    """
+    calls = []
+
+    def spy(executor, x, sigma, c_concat, c_crossattn, control, options, **conds):
+        window = options.get("context_window")
+        named = {"c_concat": c_concat, "c_crossattn": c_crossattn, "control": control, **conds}
+        calls.append(Seen(window and list(window.index_list), x.clone(), float(sigma[0]), named))
+        if answer:
+            return answer(calls[-1])
+        return executor(x, sigma, c_concat, c_crossattn, control, options, **conds)
+
+    clone = model.clone()
+    clone.add_wrapper_with_key(WrappersMP.APPLY_MODEL, "spy", spy)
+    return clone, calls
+
+
+@contextmanager
+def passes(model):
+    """The input shape of each pass through the network, watched without any patch."""
+    shapes = []
+    network = model.model.diffusion_model
+    hook = network.register_forward_pre_hook(lambda _, args: shapes.append(args[0].shape))
+    try:
+        yield shapes
+    finally:
+        hook.remove()

@@ -1,0 +1,248 @@
+"""What holds for every run, through the stock sampler nodes."""
+
+import copy
+from functools import partial, reduce
+from itertools import permutations
+
+import comfy.model_management
+import pytest
+import torch
+from support.models import empty, text, tiny
+from support.running import dilated, long_video, passes, sample, spied, windows
+
+from lab.host import run
+
+FOUR_NODES = (
+    partial(run, "DiffVFHybridNoiseInit"),
+    windows,
+    partial(run, "DiffVFTemporalExtendedSampler"),
+    partial(run, "DiffVFLocalGlobalFuse"),
+)
+
+
+def chained(model, nodes=FOUR_NODES):
+    return reduce(lambda patched, node: node(model=patched), nodes, model)
+
+
+PATCHES = pytest.mark.parametrize(
+    "patch",
+    [chained, long_video, partial(long_video, preset="paper")],
+    ids=["nodes", "balanced", "paper"],
+)
+
+
+def test_node_order_does_not_matter(wan):
+    first, *others = (sample(chained(wan, order), empty(12)) for order in permutations(FOUR_NODES))
+    assert all(torch.equal(first, other) for other in others)
+
+
+@pytest.mark.parametrize("bypassed", range(4))
+def test_every_node_has_an_effect(wan, bypassed):
+    nodes = (FOUR_NODES[0], partial(windows, window_frames=0), *FOUR_NODES[2:])
+    fewer = nodes[:bypassed] + nodes[bypassed + 1 :]
+    assert not torch.allclose(
+        *(sample(chained(wan, own), empty(45), steps=5) for own in (nodes, fewer)), atol=1e-3
+    )
+
+
+def test_a_separate_node_overrides_its_part_of_a_preset_from_either_side(wan):
+    before, after = long_video(windows(wan, 25)), windows(long_video(wan), 25)
+    with passes(wan) as shapes:
+        assert torch.equal(sample(before, empty(12)), sample(after, empty(12)))
+    assert {shape[2] for shape in shapes} == {7}
+
+
+@PATCHES
+@pytest.mark.parametrize("latents", [1, 5])
+@pytest.mark.parametrize("sampler", ["euler", "dpmpp_2m_sde"])
+def test_a_video_that_fits_one_window_is_untouched(wan, patch, latents, sampler):
+    results = (
+        sample(model, empty(latents), sampler_name=sampler, cfg=3.0) for model in (wan, patch(wan))
+    )
+    assert torch.equal(*results)
+
+
+@PATCHES
+def test_a_batch_equals_its_items_run_singly(wan, patch):
+    batch = sample(patch(wan), empty(13, batch=2), cfg=2.0)
+    singles = [sample(patch(wan), {**empty(13), "batch_index": [n]}, cfg=2.0) for n in range(2)]
+    torch.testing.assert_close(batch, torch.cat(singles), atol=1e-4, rtol=0)
+
+
+def advanced(model, latent, start, end, steps=4):
+    return run(
+        "KSamplerAdvanced",
+        model=model,
+        add_noise="disable" if start else "enable",
+        noise_seed=0 if start else 3,
+        steps=steps,
+        cfg=1.0,
+        sampler_name="euler",
+        scheduler="simple",
+        positive=text(0),
+        negative=text(1),
+        latent_image=latent,
+        start_at_step=start,
+        end_at_step=end,
+        return_with_leftover_noise="enable" if end < steps else "disable",
+    )
+
+
+@PATCHES
+def test_a_schedule_split_over_two_samplers_equals_one_run(wan, patch):
+    split = advanced(patch(wan), advanced(patch(wan), empty(16), 0, 2), 2, 4)
+    torch.testing.assert_close(
+        split["samples"], sample(patch(wan), empty(16), steps=4), atol=1e-4, rtol=0
+    )
+
+
+@PATCHES
+def test_the_custom_sampler_nodes_agree_with_ksampler(wan, patch):
+    model, conds = patch(wan), {"positive": text(0), "negative": text(1), "cfg": 2.0}
+    common = {
+        "sampler": run("KSamplerSelect", sampler_name="euler"),
+        "sigmas": run("BasicScheduler", model=model, scheduler="simple", steps=3),
+        "latent_image": empty(12),
+    }
+    custom = run("SamplerCustom", model=model, noise_seed=3, **conds, **common)
+    guider, noise = run("CFGGuider", model=model, **conds), run("RandomNoise", noise_seed=3)
+    custom_advanced = run("SamplerCustomAdvanced", noise=noise, guider=guider, **common)
+    expected = sample(model, empty(12), cfg=2.0)
+    assert torch.equal(custom["samples"], expected)
+    assert torch.equal(custom_advanced["samples"], expected)
+
+
+@PATCHES
+@pytest.mark.parametrize("sampler", ["euler", "lcm"])
+def test_a_seed_repeats_and_another_differs(wan, patch, sampler):
+    model = patch(wan)
+    first, again, other = (
+        sample(model, empty(12), seed=seed, sampler_name=sampler) for seed in (1, 1, 2)
+    )
+    assert torch.equal(first, again)
+    assert not torch.allclose(first, other, atol=0.1)
+
+
+@PATCHES
+def test_neither_model_is_changed(wan, patch):
+    def state(model):
+        return copy.deepcopy((model.model_options, model.wrappers, model.attachments))
+
+    before, plain = state(wan), sample(wan, empty(12))
+    model = patch(wan)
+    patched = state(model)
+    sample(model, empty(12))
+    assert (state(wan), state(model)) == (before, patched)
+    assert torch.equal(sample(wan, empty(12)), plain)
+
+
+@PATCHES
+def test_the_largest_pass_and_the_memory_estimate_do_not_grow_with_length(wan, patch, monkeypatch):
+    load, estimates, largest = comfy.model_management.load_models_gpu, [], []
+
+    def watched(models, memory_required, **options):
+        estimates.append(memory_required)
+        load(models, memory_required, **options)
+
+    monkeypatch.setattr(comfy.model_management, "load_models_gpu", watched)
+    sample(wan, empty(5))
+    for latents in (10, 100):
+        with passes(wan) as shapes:
+            sample(patch(wan), empty(latents), cfg=2.0)
+        largest.append(max(shape.numel() for shape in shapes))
+        assert max(shape[2] for shape in shapes) == 5
+    assert largest[0] == largest[1]
+    assert estimates[0] == estimates[1] == estimates[2] > 0
+
+
+def test_calls_that_share_a_pass_equal_calls_made_one_by_one(wan):
+    with passes(wan) as together:
+        batched = sample(long_video(wan), empty(16), cfg=2.0)
+    with passes(wan) as apart:
+        single = sample(long_video(spied(wan)[0]), empty(16), cfg=2.0)
+    assert len(together) < len(apart)
+    torch.testing.assert_close(batched, single, atol=1e-4, rtol=0)
+
+
+def test_cancel_stops_within_one_window_and_the_next_run_is_unaffected(wan):
+    expected = sample(long_video(wan), empty(20))
+
+    def cancel_at_the_second_call(seen):
+        comfy.model_management.interrupt_current_processing(len(calls) == 2)
+        return seen.x
+
+    model, calls = spied(long_video(wan), cancel_at_the_second_call)
+    with pytest.raises(comfy.model_management.InterruptProcessingException):
+        sample(model, empty(20))
+    assert len(calls) == 2
+    assert torch.equal(sample(long_video(wan), empty(20)), expected)
+
+
+@pytest.mark.parametrize("mode", ["blend", "correct"])
+def test_only_the_videos_first_latent_is_treated_as_a_start(wan, mode):
+    def marks_slot_0(seen):
+        return torch.zeros_like(seen.x).index_fill(2, torch.tensor(0), 100)
+
+    model, calls = spied(dilated(windows(wan), mode=mode), marks_slot_0)
+    result = wan.model.process_latent_in(sample(model, empty(17)))
+    assert any(call.is_dilated for call in calls)
+    assert result[:, :, 0].min() > 99
+    assert result[:, :, 1:].abs().max() < 1e-3
+
+
+def test_windows_ramp_across_their_overlap():
+    model, _ = spied(
+        windows(tiny("sd15"), 16, overlap_frames=4),
+        lambda seen: torch.full_like(seen.x, seen.slots[0]),
+    )
+    result = model.model.process_latent_in(sample(model, {"samples": torch.zeros(64, 4, 4, 4)}))
+    assert result[10:18, 0, 0, 0].tolist() == pytest.approx(
+        [0, 0, 2.4, 4.8, 7.2, 9.6, 12, 12], abs=1e-3
+    )
+
+
+@pytest.mark.parametrize("sampler", ["lcm", "euler_ancestral", "dpmpp_2m_sde"])
+@pytest.mark.parametrize("every_step", [True, False])
+def test_stochastic_samplers_keep_the_noise_related(wan, sampler, every_step):
+    model = run(
+        "DiffVFHybridNoiseInit",
+        model=windows(wan, overlap_frames=0, lead_in=False),
+        every_step=every_step,
+    )
+    model, calls = spied(model, lambda seen: torch.zeros_like(seen.x))
+    sample(model, empty(10, size=16), sampler_name=sampler, steps=6)
+    rows = torch.cat([call.x for call in calls[-2:]], 2).movedim(2, 0).flatten(1)
+    closest = rows.corrcoef()[5:, :5].amax(1)
+    if every_step:
+        assert closest.tolist() == pytest.approx([0.8**0.5] * 5, abs=0.03)
+    else:
+        assert closest.max() < 0.3
+
+
+def test_dilated_clips_run_only_in_their_range(wan):
+    model = run("DiffVFTemporalExtendedSampler", model=windows(wan), max_noise=0.95, min_noise=0.8)
+    model, calls = spied(run("DiffVFLocalGlobalFuse", model=model))
+    sample(model, empty(13), steps=8)
+    levels = {call.sigma for call in calls}
+    assert {call.sigma for call in calls if call.is_dilated} == {
+        level for level in levels if 0.8 <= level < 0.95
+    }
+
+
+@pytest.mark.parametrize(
+    ("patch", "reaches"), [(windows, False), (lambda model: dilated(windows(model)), True)]
+)
+def test_the_first_latent_reaches_the_last_only_through_dilation(wan, patch, reaches):
+    nudged = {"samples": torch.ones(1, 16, 17, 4, 4)}
+    plain = sample(patch(wan), nudged, steps=1, denoise=0.3)
+    nudged["samples"][:, :, 0] += 5
+    assert (
+        torch.equal(sample(patch(wan), nudged, steps=1, denoise=0.3)[:, :, -1], plain[:, :, -1])
+        != reaches
+    )
+
+
+def test_window_frames_0_is_the_trained_length(wan):
+    with passes(wan) as shapes:
+        sample(long_video(wan, window_frames=0), empty(30), steps=1)
+    assert {shape[2] for shape in shapes} == {21}
