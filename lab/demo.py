@@ -23,7 +23,7 @@ class Demo(Graph):
         loaded = self.add("UNETLoader", unet_name=MODEL_FILE.name, weight_dtype="default")
         self.model = self.add("ModelSamplingSD3", model=loaded, shift=5.0)
         self.vae, clip = self.add("LabVAE"), self.add("LabTextEncoder")
-        self.positive = self.add("CLIPTextEncode", clip=clip, text="a shape roams")
+        self.positive = self.add("CLIPTextEncode", clip=clip, text="a shape circles")
         self.negative = self.add("CLIPTextEncode", clip=clip, text="")
 
     def long_video(self) -> Link:

@@ -22,7 +22,7 @@ STARTS_AT_ZERO = (
     *("head.head.weight", "time_projection.1.weight"),
 )
 BATCH = 16
-SHIFT = 3.0  # layout and motion are decided at high noise, so train there more often
+SHIFT = 4.0  # layout and motion are decided at high noise, so train there more often
 
 
 def build() -> WanModel:
@@ -47,7 +47,7 @@ def build() -> WanModel:
 def _attend_nearby(attention: torch.nn.Module) -> None:
     """Points three of the four heads at a neighbouring token, which is slow to learn from RoPE."""
     query, key = (attention.get_parameter(f"{name}.bias").data.view(4, 32) for name in "qk")
-    for head, axes in enumerate([(0, 12, 22), (0, 12, 22), (12, 22)]):
+    for head, axes in enumerate([(0, 12, 22), (0,), (12, 22)]):
         for pair in axes:  # the fastest rotation of time, y or x: one radian per token
             offset = torch.randint(-1, 2, ()).float()
             key[head, pair] = 4
@@ -106,7 +106,7 @@ def save(model: WanModel, path: Path) -> None:
 
 def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser("dev.py train", description=__doc__)
-    parser.add_argument("--minutes", type=float, default=55)
+    parser.add_argument("--minutes", type=float, default=50)
     parser.add_argument("--out", type=Path, default=MODEL_FILE)
     options = parser.parse_args(arguments)
 
@@ -117,7 +117,7 @@ def main(arguments: list[str]) -> None:
     matrices = {weight for weight in model.blocks.parameters() if weight.ndim == 2}
     others = [weight for weight in model.parameters() if weight not in matrices]
     peak_rates = {
-        Muon([weight for weight in model.parameters() if weight in matrices], {}): 0.015,
+        Muon([weight for weight in model.parameters() if weight in matrices], {}): 0.012,
         torch.optim.AdamW(others, betas=(0.9, 0.98), weight_decay=0.0): 0.003,
     }
 

@@ -13,7 +13,7 @@ from torch import Tensor
 SIZE = 16
 NATIVE_FRAMES = 33
 FPS = 16
-ACTIONS = ("sways", "bounces", "roams")  # across, up and down, both
+ACTIONS = ("sways", "bounces", "circles")  # across, up and down, around
 SHAPES = ("square", "cross")
 WAVES = ((2, 0), (1, 2))  # the texture's cycles per picture, as (across, down)
 WAVE_AMPLITUDE = 0.07
@@ -39,9 +39,11 @@ def random_scenes(count: int, frames: int, generator: torch.Generator) -> Scenes
 
     time = torch.arange(frames)
     action = uniform(0, len(ACTIONS)).long()
-    moving = torch.tensor([[1, 0], [0, 1], [1, 1]])[action]
-    rate = uniform(0.07, 0.1, 2) * moving
-    angle = uniform(0, math.tau, 1, 2) + rate[:, None] * time[:, None]
+    moving = torch.tensor([[1.0, 0.0], [0.0, 1.0], [1.0, 1.0]])[action, None]
+    rate = uniform(0.065, 0.095, 1) * uniform(-1, 1, 1).sign()
+    angle = uniform(0, math.tau, 1) + rate * time
+    path = REACH * moving * torch.stack([angle.cos(), angle.sin()], -1)
+    lane = (1 - moving) * uniform(-1.5, 1.5, 1, 2)
 
     steady_speed = uniform(0.08, 0.2, 1) * uniform(-1, 1, 1).sign()
     surge = (uniform(0, 1, 1) < 0.5) * torch.sin(uniform(0, math.tau, 1) + 0.08 * time)
@@ -53,7 +55,7 @@ def random_scenes(count: int, frames: int, generator: torch.Generator) -> Scenes
         colour=colour / colour.amax(1, keepdim=True),
         palette=uniform(0.15, 0.4, 2, 3),
         phases=uniform(0, math.tau, 2),
-        position=(SIZE - 1) / 2 + REACH * angle.sin(),
+        position=(SIZE - 1) / 2 + path + lane,
         pan=(steady_speed * (1 + 0.7 * surge)).cumsum(1),
     )
 
@@ -64,8 +66,8 @@ def silhouettes(position: Tensor) -> Tensor:
     x = (cells - position[..., 0, None, None]).abs()
     y = (cells[:, None] - position[..., 1, None, None]).abs()
     far, near = torch.maximum(x, y), torch.minimum(x, y)
-    outside = [far - 2.6, torch.maximum(far - 3.3, near - 1.2)]
-    return (0.5 - torch.stack(outside, -3)).clamp(0, 1)
+    outside = [far - 2.7, torch.maximum(far - 3.5, near - 1.2)]
+    return (0.5 - torch.stack(outside, -3) / 1.5).clamp(0, 1)
 
 
 def wave_angles() -> Tensor:
