@@ -21,11 +21,11 @@ _TIME = (
 _TO = r" ?(?:[-–—~→]+>?|\.\.+|to\b) ?"
 # In a range one unit may serve both ends: `0-5s`, `frames 0-48`.
 _RANGE = (
-    rf"(?P<start>{_TIME}|{_NUMBER}){_TO}(?P<end>{_TIME}|end\b)"
+    rf"(?P<start>{_TIME}|{_NUMBER}){_TO}(?P<end>{_TIME}|end(?! ?[^\W\d])|end(?= and\b))"
     rf"|(?P<first>frames? ?\d+){_TO}(?P<last>\d+)"
 )
 _LINE = re.compile(
-    rf"[-*•–\[( ]*(?:at )?(?:{_RANGE}|(?P<at>{_TIME}|0(?![\d.,])))[\]) ]*"
+    rf"(?:[-*•–] )?[\[( ]*(?:at )?(?:{_RANGE}|(?P<at>{_TIME}|0(?![.,:：]?\d)))[\]) ]*"
     r"(?P<cut>[-–—:,： ]*(?:\[cut\]|\(cut\)|cut ?[:：]))?[-–—:：=|>,; ]*(?P<prompt>.*)",
     re.IGNORECASE,
 )

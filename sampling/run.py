@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -24,6 +24,7 @@ from .neighbours import Neighbours, refuse_context_windows, refuse_hidden_timeli
 from .planning import make_plan, window_latents
 from .predictor import Predictor
 from .report import Report
+from .reuse import Reuser
 from .settings import TRAINED
 
 KEY = "diffvf"
@@ -165,6 +166,7 @@ class Run:
             self.predictor = Predictor(self.plan, layout, evaluator, latent)
         if self.guide:
             self.guide.start(self.plan, sigmas, noise, latent, mask)
+        self.reuser = Reuser(self.plan, guider)
         self.report = Report(self.plan, layout)
         self.report.announce()
         return executor(guider, sigmas, extra, callback, noise, latent, mask, *args)
@@ -180,7 +182,9 @@ class Run:
         if self.guide and self.plan.skips(level):
             return [self.guide.source.clone() for _ in request.conds]
         if self.predictor:
-            outputs = self.predictor(request, level, self.report.finished)
+            outputs = self.reuser(
+                request, level, partial(self.predictor, request, level, self.report.finished)
+            )
         else:
             outputs = request(request.conds, request.x, request.sigma, request.options)
         return self.guide.steer(outputs, level) if self.guide else outputs
