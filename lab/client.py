@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import requests
@@ -29,6 +30,7 @@ class WorkflowError(RuntimeError):
 class Result:
     seconds: float  # as the server measured them
     outputs: dict[str, dict[str, Any]]  # by node id
+    cached: frozenset[str]  # the nodes whose results the server already had
 
 
 class Client:
@@ -67,7 +69,19 @@ class Client:
         if "execution_interrupted" in events:
             raise WorkflowError("The workflow was cancelled.")
         elapsed = events["execution_success"]["timestamp"] - events["execution_start"]["timestamp"]
-        return Result(elapsed / 1000, history[prompt_id]["outputs"])
+        cached = frozenset(events["execution_cached"]["nodes"])
+        return Result(elapsed / 1000, history[prompt_id]["outputs"], cached)
 
     def run(self, graph: dict[str, Any]) -> Result:
         return self.wait(self.queue(graph))
+
+    def download(self, file: dict[str, str], path: Path) -> None:
+        """Copies a file that a node lists in its outputs."""
+        with self.session.get(self.url + "/view", params=file, stream=True, timeout=60) as response:
+            response.raise_for_status()
+            with path.open("wb") as copy:
+                copy.writelines(response.iter_content(1 << 20))
+
+    def log(self) -> list[tuple[str, str]]:
+        """The server's latest log entries, as (time, text)."""
+        return [(line["t"], line["m"]) for line in self.get("/internal/logs/raw").json()["entries"]]
