@@ -10,6 +10,7 @@ from comfy.context_windows import IndexListContextWindow
 from comfy.samplers import add_area_dims
 from torch import Tensor
 
+from ..core.slices import runs
 from ..core.timeline import Part
 from . import rules, spans
 from .families import COMMON, Cond
@@ -44,7 +45,7 @@ class CondCutter:
         """`conds` for one call. `x` is the whole first stream; `shapes` are the call's streams'."""
         controls: dict[int, Any] = {}  # ComfyUI batches conds only if they share one ControlNet
 
-        def cut_one(cond: Cond) -> Cond | None:
+        def cut_one(cond: Cond) -> list[Cond]:
             values = {
                 key: value._copy_with(shapes)
                 if key == "latent_shapes"
@@ -57,17 +58,18 @@ class CondCutter:
                 cond["mask"] = self._mask(cond["mask"], view)
             if control := cond.get("control"):
                 cond["control"] = controls.setdefault(id(control), self._control(control, view))
-            return self._area(cond, view) if "area" in cond and self.family.axis else cond
+            return self._areas(cond, view) if "area" in cond and self.family.axis else [cond]
 
         part = self.parts[view.part]
         return [
-            entries and list(filter(None, map(cut_one, spans.for_part(entries, part))))
+            entries and [own for cond in spans.for_part(entries, part) for own in cut_one(cond)]
             for entries in conds
         ]
 
     def _value(self, key: str, value: Any, view: View, x: Tensor) -> Any:
         rule = self.rules.get(key)
-        if rule is None or not (self.family.listed or key in COMMON):
+        # The table goes first: a newer subclass inherits the faults of its parent's hook too.
+        if rule is None:
             window = host_window(view, self.layout)
             resized = self.model.resize_cond_for_context_window(key, value, window, x, x.device)
             if resized is not None:
@@ -104,13 +106,20 @@ class CondCutter:
             )
         return mask if mask.shape[1] == 1 else rules.Timed(1)(mask, view)
 
-    def _area(self, cond: Cond, view: View) -> Cond | None:
+    def _areas(self, cond: Cond, view: View) -> list[Cond]:
         """An area is (frames, height, width, first frame, y, x); its time becomes the call's."""
+        if len(self.layout.shapes) > 1:
+            raise ValueError(
+                f"ComfyUI cannot place a conditioning area on {self.family.name}'s joined video "
+                "and audio. Remove the Set Area node."
+            )
         count, height, width, first, y, x = add_area_dims(list(cond["area"]), 3)
         inside = [n for n, slot in enumerate(view.slots) if first <= slot < first + count]
-        if not inside:
-            return None
-        return {**cond, "area": (inside[-1] + 1 - inside[0], height, width, inside[0], y, x)}
+        # A window across a loop's join can hold both ends of one area.
+        return [
+            {**cond, "area": (length, height, width, start, y, x)}
+            for _, start, length in runs(inside)
+        ]
 
     def _control(self, control: Any, view: View) -> Any:
         """A copy of a chain of ControlNets that holds this call's hints."""
@@ -137,9 +146,9 @@ class CondCutter:
         return own
 
 
-def can_share_a_pass(conds: Sequence[list[Cond] | None]) -> bool:
-    regional = {"area", "mask", "default", "control", "gligen"}
-    return not any(regional & cond.keys() for entries in conds for cond in entries or ())
+def can_share_a_pass(conds: Sequence[list[Cond] | None], unbatched: Sequence[str] = ()) -> bool:
+    alone = {"area", "mask", "default", "control", "gligen", *unbatched}
+    return not any(alone & cond.keys() for entries in conds for cond in entries or ())
 
 
 def confined(cond: Cond, shape: torch.Size, offset: int) -> Cond:

@@ -42,7 +42,8 @@ class Evaluator:
 
     def predictions(self, request: Request, views: Sequence[View]) -> Iterator[list[list[Tensor]]]:
         """For each view in order: for each cond list, the x0 of each stream."""
-        shareable = self.layout.family.batches and can_share_a_pass(request.conds)
+        family = self.layout.family
+        shareable = family.batches and can_share_a_pass(request.conds, family.unbatched)
         size = calls_per_pass(request.options) if shareable else 1
         for _, alike in groupby(views, key=lambda view: len(view.slots)):
             pending = list(alike)

@@ -35,8 +35,8 @@ class Family:
     audio: Audio | None = None
     window_multiple: int = 1
     batches: bool = True  # several calls may share one pass of the model
+    unbatched: tuple[str, ...] = ()  # conds with which the model fails on a larger batch
     no_dilation: str | None = None  # why dilated clips would be wrong
-    listed: bool = True
 
 
 def _vace_references(cond: Cond) -> int:
@@ -66,8 +66,15 @@ COMMON: dict[str, Rule] = {
 CAUSAL_4, CAUSAL_6, CAUSAL_8 = (Timebase((frames,), causal=True) for frames in (4, 6, 8))
 POSE = Timed(2, rules.latents, may_end_early=True)
 
-WAN = Family("Wan", 81, 16, CAUSAL_4, {"context_latents": rules.sources_and_references})
-HUNYUAN = Family("HunyuanVideo", 129, 24, CAUSAL_4, {"guiding_frame_index": rules.only_at_start})
+WAN = Family("Wan", 81, 16, CAUSAL_4, {"context_latents": rules.pictures_and_videos})
+HUNYUAN = Family(
+    "HunyuanVideo",
+    129,
+    24,
+    CAUSAL_4,
+    {"guiding_frame_index": rules.only_at_start},
+    unbatched=("attention_mask", "guiding_frame_index", "ref_latent"),
+)
 LTX_RULES: dict[str, Rule] = {
     "keyframe_idxs": guides.positions,
     "guide_attention_entries": guides.entries,
@@ -88,9 +95,9 @@ FAMILIES = {
     "WAN22": _wan("2.2 5B", 121, 24, {}),
     "WAN21_Vace": _wan("VACE", 81, 16, {"vace_context": Timed(3)}, references=_vace_references),
     "WAN21_Camera": _wan("Fun camera", 81, 16, {"camera_conditions": Timed(2)}),
-    "WAN21_HuMo": _wan("HuMo", 97, 25, {"audio_embed": Timed(1)}),
+    "WAN21_HuMo": _wan("HuMo", 97, 25, {"audio_embed": Timed(1), "c_concat": rules.blank_video}),
     "WAN22_S2V": _wan(
-        "S2V", 81, 16, {"audio_embed": Timed(3, rules.four_per_latent), "control_video": Timed(2)}
+        "S2V", 77, 16, {"audio_embed": Timed(3, rules.four_per_latent), "control_video": Timed(2)}
     ),
     "WAN22_Animate": _wan(
         "Animate",
@@ -120,8 +127,8 @@ FAMILIES = {
     "HunyuanVideo": HUNYUAN,
     "HunyuanVideoI2V": HUNYUAN,
     "HunyuanVideoSkyreelsI2V": replace(HUNYUAN, name="SkyReels V1", trained_frames=97),
-    "HunyuanVideo15": Family("HunyuanVideo 1.5", 121, 24, CAUSAL_4),
-    "HunyuanVideo15_SR_Distilled": Family("HunyuanVideo 1.5 SR", 121, 24, CAUSAL_4),
+    "HunyuanVideo15": replace(HUNYUAN, name="HunyuanVideo 1.5", trained_frames=121),
+    "HunyuanVideo15_SR_Distilled": replace(HUNYUAN, name="HunyuanVideo 1.5 SR", trained_frames=121),
     "LTXV": Family("LTX-Video", 121, 25, CAUSAL_8, LTX_RULES),
     "LTXAV": Family(
         "LTX-2",
@@ -146,7 +153,7 @@ FAMILIES = {
     "CosmosPredict2": Family("Cosmos Predict2", 93, 16, CAUSAL_4),
     "CogVideoX": COGVIDEO,
     "Kandinsky5": Family(
-        "Kandinsky 5", 121, 24, CAUSAL_4, {"time_dim_replace": rules.opening_latents}
+        "Kandinsky 5", 121, 24, CAUSAL_4, {"time_dim_replace": Timed(2, may_end_early=True)}
     ),
     "SVD_img2vid": Family(
         "SVD", 14, 6, Timebase(), {"num_video_frames": rules.frame_count}, axis=0
@@ -181,6 +188,6 @@ def family_of(model: Any) -> Family:
     if known is COGVIDEO and model.diffusion_model.patch_size_t:
         return Family("CogVideoX 1.5", 81, 16, CAUSAL_4, window_multiple=2)
     if known:
-        return known if name in FAMILIES else replace(known, name=name, listed=False)
+        return known if name in FAMILIES else replace(known, name=name)
     ratio = latent_format.temporal_downscale_ratio
-    return Family(name, None, 24, Timebase((ratio,), causal=ratio > 1), listed=False)
+    return Family(name, None, 24, Timebase((ratio,), causal=ratio > 1))

@@ -21,8 +21,7 @@ def select(
     guided: Sequence[int], latents: Sequence[int], length: int, frames: int
 ) -> dict[int, int]:
     """The guides that a call needs, and how many frames each moves to reach its slot."""
-    # Slot 0 is one frame long, so it has no room for a guide from later in the video.
-    slot_of = {latent: slot for slot, latent in enumerate(latents) if slot > 0 or latent == 0}
+    slot_of = {latent: slot for slot, latent in enumerate(latents)}
     return {
         guide: (slot_of.get(latent, latent) - latent) * frames
         for guide, latent in enumerate(guided)
@@ -36,7 +35,10 @@ def positions(keyframe_idxs: Tensor, view: View) -> Tensor | None:
     by_guide = keyframe_idxs.unflatten(2, (view.guide_count, -1))
     moved = take(by_guide, list(view.guides), 2).clone()
     for n, shift in enumerate(view.guides.values()):
-        moved[:, 0, n] += shift
+        times = moved[:, 0, n].add_(shift)
+        if shift < 0:  # slot 0 is one frame long, so a guide that moves there becomes that frame
+            times[..., 0].clamp_(min=0)
+            times[..., 1].clamp_(min=1)
     return moved.flatten(2, 3)
 
 

@@ -122,8 +122,9 @@ class Layout:
         total, per_frame = self.shapes[1][audio.axis], audio.per_second / self.fps
         per_latent = per_frame * timebase.frames_per_latent
         natural = round(timebase.frames(len(latents)) * per_frame)
+        to_next = math.ceil((len(latents) - 1) * per_latent)  # or rounding could leave a gap
         # The last window ends where the track does, and the others take the same length.
-        count = max(natural, total - round((self.length - len(latents)) * per_latent))
+        count = max(natural, to_next, total - round((self.length - len(latents)) * per_latent))
         slots = [
             slot
             for slot in range(len(latents))

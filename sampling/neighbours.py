@@ -77,6 +77,8 @@ class Neighbours:
             if view not in self.caches:
                 self.caches[view] = cache.clone().prepare_timesteps(self.model.model_sampling)
             inner["easycache"] = self.caches[view]
+            # EasyCache reports its own count when the run ends. The first window's stands for all.
+            cache.total_steps_skipped = next(iter(self.caches.values())).total_steps_skipped
         if blocks := inner.get("patches", {}).get("double_block"):
             own = [self._uni3c(patch, view) for patch in blocks]
             inner["patches"] = {**inner["patches"], "double_block": own}

@@ -79,12 +79,12 @@ def frame_count(value: int, view: View) -> int:
 
 def only_at_start(value: Any, view: View) -> Any:
     """It speaks of slot 0, so it holds only where that slot is the video's first latent."""
-    return value if view.opening else None
+    return value if view.latents[0] == 0 else None
 
 
-def opening_latents(value: Tensor, view: View) -> Tensor | None:
-    """It overwrites the leading slots, so only those that hold the video's opening may get it."""
-    return value[:, :, : view.opening] if view.opening else None
+def blank_video(value: Tensor, view: View) -> Tensor:
+    """An encoded blank differs only in its first latents, which the model expects in every call."""
+    return value[:, :, : len(view.slots)]
 
 
 def references_then_blanks(value: Tensor, view: View) -> Tensor:
@@ -92,9 +92,9 @@ def references_then_blanks(value: Tensor, view: View) -> Tensor:
     return value[:, :, : value.shape[2] - view.length + len(view.latents)]
 
 
-def sources_and_references(values: list[Tensor], view: View) -> list[Tensor]:
-    """Bernini's list holds both kinds unmarked. As in ComfyUI, a source has the video's length."""
-    return [take(v, view.latents, 2) if v.shape[2] == view.length else v for v in values]
+def pictures_and_videos(values: list[Tensor], view: View) -> list[Tensor | None]:
+    """Bernini's list holds pictures and videos. The model lays each video along the timeline."""
+    return [value if value.shape[2] == 1 else Timed(2)(value, view) for value in values]
 
 
 def keyframes(payload: dict[str, Any], view: View) -> dict[str, Any]:

@@ -36,7 +36,7 @@ def with_step_noise(sampler: Any, shape: Callable[[Tensor], Tensor]) -> Any:
             lowest, cpu = sigmas[sigmas > 0].min(), not name.endswith("gpu")
             draw = BrownianTreeNoiseSampler(x, lowest, sigmas.max(), seed=seed, cpu=cpu)
         draw = draw or default_noise_sampler(x, seed=seed)
-        options["noise_sampler"] = lambda *interval: shape(draw(*interval))
+        options["noise_sampler"] = lambda *interval, **named: shape(draw(*interval, **named))
         return function(model, x, sigmas, **options)
 
     return with_function(sampler, sample)

@@ -20,11 +20,6 @@ class View:
     timebase: Timebase
 
     @property
-    def opening(self) -> int:
-        """How many of the video's first latents sit in their own slots."""
-        return next((n for n, latent in enumerate(self.latents) if latent != n), len(self.latents))
-
-    @property
     def indices(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
         """Where the call lies in each stream."""
         return self.slots, self.audio
