@@ -4,11 +4,27 @@ import json
 from functools import cache
 from pathlib import Path
 
+import comfy.model_management
 import comfy.model_patcher
 import comfy.supported_models
 import torch
 
+from .encoders import FaceReader
+
 CONFIGS = json.loads(Path(__file__).with_name("tiny_configs.json").read_text())
+
+
+def fill(network, seed=0):
+    """ComfyUI leaves weights uninitialised."""
+    generator = torch.Generator().manual_seed(seed)
+    for key, weight in network.state_dict().items():
+        if weight.is_floating_point():
+            values = torch.randn(weight.shape, generator=generator)
+            if weight.ndim > 1:
+                weight.copy_(values * weight[0].numel() ** -0.5)
+            else:
+                weight.copy_(values * 0.1 + key.endswith(("weight", "scale")))
+    return network
 
 
 def build(name, dtype=torch.float32, seed=0):
@@ -17,14 +33,9 @@ def build(name, dtype=torch.float32, seed=0):
     config = getattr(comfy.supported_models, entry["supported_model"])(entry["unet_config"])
     config.set_inference_dtype(dtype, None)
     model = config.get_model({})
-    generator = torch.Generator().manual_seed(seed)
-    for key, weight in model.diffusion_model.state_dict().items():
-        if weight.is_floating_point():
-            values = torch.randn(weight.shape, generator=generator)
-            if weight.ndim > 1:
-                weight.copy_(values * weight[0].numel() ** -0.5)
-            else:
-                weight.copy_(values * 0.1 + key.endswith(("weight", "scale")))
+    if hasattr(model.diffusion_model, "motion_encoder"):
+        model.diffusion_model.motion_encoder = FaceReader()
+    fill(model.diffusion_model, seed)
     cpu = torch.device("cpu")
     return comfy.model_patcher.ModelPatcher(model, load_device=cpu, offload_device=cpu)
 
@@ -34,6 +45,9 @@ _built = cache(build)
 
 def tiny(name):
     """A clone of a model that is built once."""
+    # ComfyUI takes a dropped clone of a living model for a leak, and collects garbage on each load.
+    loaded = comfy.model_management.current_loaded_models
+    loaded[:] = [entry for entry in loaded if not entry.is_dead()]
     return _built(name).clone()
 
 

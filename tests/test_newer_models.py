@@ -1,0 +1,94 @@
+"""Models that the family table does not list."""
+
+import comfy.conds
+import comfy.context_windows
+import comfy.model_base
+import pytest
+import torch
+from support.models import build, empty, text
+from support.running import dilated, long_video, sample, spied, windows
+from support.scenes import SCENES
+
+DEPTH = torch.arange(12.0).view(1, 1, 12, 1, 1)
+
+
+class Newer(comfy.model_base.WAN21):
+    def extra_conds(self, **inputs):
+        return {**super().extra_conds(**inputs), "depth": comfy.conds.CONDRegular(inputs["depth"])}
+
+
+class NewerWithHook(Newer):
+    def resize_cond_for_context_window(self, key, value, window, x, device, retain_index_list=()):
+        if key == "depth":
+            return comfy.context_windows.slice_cond(value, window, x, device, temporal_dim=2)
+        return None
+
+
+class Stranger(comfy.model_base.BaseModel):
+    pass
+
+
+def as_class(kind, name="wan"):
+    model = build(name)
+    model.model.__class__ = kind
+    return model
+
+
+def calls_with(model, depth):
+    model, calls = spied(dilated(windows(model)))
+    sample(model, empty(12), text(0, depth=depth), text(1, depth=depth), steps=2)
+    return calls
+
+
+def test_the_models_own_hook_cuts_a_new_cond_and_is_trusted_with_windows_only(caplog):
+    calls = calls_with(as_class(NewerWithHook), DEPTH)
+    assert len(calls) > 2 and not any(call.is_dilated for call in calls)
+    assert all(call.conds["depth"].flatten().tolist() == call.slots for call in calls)
+    assert caplog.text.count("only it knows how to cut depth") == 1
+
+
+def test_a_new_cond_that_may_hold_time_is_refused_by_name():
+    with pytest.raises(ValueError, match=r"Newer's input 'depth' \(shape \[1, 1, 12, 1, 1\]\)"):
+        calls_with(as_class(Newer), DEPTH)
+
+
+@pytest.mark.parametrize("shape", [(1, 8), (1, 16, 1, 4, 4)], ids=["vector", "picture"])
+def test_a_new_cond_that_cannot_hold_time_reaches_every_call(shape):
+    calls = calls_with(as_class(Newer), torch.ones(shape))
+    assert any(call.is_dilated for call in calls)
+    assert all(call.conds["depth"].shape == shape for call in calls)
+
+
+@pytest.mark.parametrize("name", ["s2v", "ltx-2 guides"])
+def test_a_subclass_is_cut_like_its_parent_and_not_by_the_parents_hook(name):
+    scene = SCENES[name]
+    child = build(scene.model)
+    child.model.__class__ = type("Child", (type(child.model),), {})
+    expected = scene.sample(lambda model: dilated(windows(model, 25)), 9)
+    result = scene.sample(lambda _: dilated(windows(child, 25)), 9)
+    assert all(map(torch.equal, result.unbind(), expected.unbind()))
+
+
+def test_an_unknown_family_takes_its_timebase_from_its_latent_format():
+    stranger = as_class(Stranger)
+    with pytest.raises(ValueError, match=r"how many frames Stranger was trained on. Set window_"):
+        sample(long_video(stranger, window_frames=0), empty(12))
+    results = (sample(long_video(model), empty(12), steps=2) for model in (stranger, build("wan")))
+    assert torch.equal(*results)
+
+
+def test_an_unknown_family_with_several_streams_is_refused():
+    stranger = as_class(Stranger, "ltxav")
+    with pytest.raises(ValueError, match="Stranger packs 2 streams"):
+        SCENES["ltx-2"].sample(lambda _: windows(stranger, 25))
+
+
+def test_an_autoregressive_wan_is_refused():
+    with pytest.raises(ValueError, match="autoregressive Wan"):
+        long_video(as_class(comfy.model_base.WAN21_CausalAR))
+
+
+def test_generated_keyframes_of_newer_ltx_nodes_are_refused():
+    positive = text(0, model_conds={"generated_keyframes": comfy.conds.CONDConstant({})})
+    with pytest.raises(ValueError, match=r"'generated_keyframes' cannot be split"):
+        sample(windows(build("ltxv")), empty(12, channels=128), positive)
