@@ -34,7 +34,8 @@ class Geometry:
 
     @property
     def stride(self) -> int:
-        return (self.window - max(self.overlap, self.lead_in, self.loop)) // self.grid * self.grid
+        free = self.window - max(self.overlap, self.lead_in, self.loop)
+        return max(1, free // self.grid) * self.grid
 
     @property
     def period(self) -> int:

@@ -59,10 +59,7 @@ def attempt(name, rng):
 
 
 @pytest.mark.parametrize("name", SCENES)
-def test_the_sweep(name, request):
-    if name in ("minimax", "ltx-2 guides"):
-        reason = "Geometry.stride is 0 for the shortest videos with sound"
-        request.applymarker(pytest.mark.xfail(strict=True, raises=ZeroDivisionError, reason=reason))
+def test_the_sweep(name):
     assert len(SCENES) * RUNS_PER_SCENE >= 500
     results = 0
     for n in range(RUNS_PER_SCENE):
