@@ -15,6 +15,7 @@ class Extension(ComfyExtension):
             # An old ComfyUI may fail on the imports below, with a message that names no cause.
             logging.error(error)
 
+        from ..sampling.preview import add_route
         from .hybrid_noise_init import HybridNoiseInit
         from .keep_ranges import KeepRanges
         from .local_global_fuse import LocalGlobalFuse
@@ -25,6 +26,7 @@ class Extension(ComfyExtension):
         from .temporal_extended_sampler import TemporalExtendedSampler
         from .weighted_window_sampler import WeightedWindowSampler
 
+        add_route()
         return [
             LongVideo,
             HybridNoiseInit,

@@ -43,6 +43,10 @@ class Plan:
         spanned = any(part.spans for part in self.parts)
         return spanned or self.geometry.window < self.geometry.length or self.geometry.loop
 
+    def step(self, level: float) -> int:
+        """A solver may call the model between two levels of the schedule, or a hair off one."""
+        return sum(start > level - 1e-4 for start in self.levels[1:-1])
+
     def fusion(self, level: float) -> float:
         """c(t) of Eq. 9, or 0 where no dilated clips are run."""
         dilation, fuse = self.settings.dilation, self.settings.fuse
@@ -71,8 +75,7 @@ class Plan:
             return guidance.Pull(0.0, 0.0)
         if settings.mode is GuidanceMode.PAPER:
             return guidance.Pull(settings.strength * schedules.cosine(level, settings.decay), 0.0)
-        # A solver may call the model between two levels of the schedule, or a hair off one.
-        step = sum(start > level - 1e-4 for start in self.levels[1:-1])
+        step = self.step(level)
         return guidance.pull(*self.levels[step : step + 2], settings.strength, settings.decay)
 
     def skips(self, level: float) -> bool:

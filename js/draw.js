@@ -1,0 +1,131 @@
+// Draws a plan that Python has computed (sampling/chart.py). Nothing here knows the method.
+
+const CLIP_ROWS = 5;
+const BAR_ROWS = 3;
+
+function html(className, ...children) {
+  const element = document.createElement("div");
+  element.className = className;
+  element.append(...children);
+  return element;
+}
+
+function svg(tag, attributes, ...children) {
+  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+  element.append(...children);
+  return element;
+}
+
+/** A drawing `width` units wide and 1 high, stretched to fill its lane. */
+function stretched(width, paths) {
+  return svg("svg", { viewBox: `0 0 ${width} 1`, preserveAspectRatio: "none" }, ...paths);
+}
+
+function lane(name, label, hint, ...content) {
+  const element = html(`lane ${name}`, html("label", ...label), html("plot", ...content));
+  element.title = hint;
+  return element;
+}
+
+/** One box for each latent, from `top(slot)` down to `bottom`. */
+function boxes({ edges }, latents, top, bottom) {
+  return latents.map((i, slot) => `M${edges[i]} ${bottom}V${top(slot)}H${edges[i + 1]}V${bottom}z`).join("");
+}
+
+const percent = (plan, frame) => `${(100 * frame) / plan.edges.at(-1)}%`;
+
+function prompts(plan) {
+  if (!plan.prompts.length) return [];
+  const spans = plan.prompts.map(({ start, stop, cut, text }) => {
+    const [first, last] = [plan.edges[start], plan.edges[stop]];
+    const span = html(cut ? "span cut" : "span", text);
+    span.title = `Frames ${first} to ${last - 1}${cut ? ", after a cut" : ""}: ${text}`;
+    span.style.left = percent(plan, first);
+    span.style.width = percent(plan, last - first);
+    return span;
+  });
+  return [lane("prompts", ["prompts"], "", ...spans)];
+}
+
+function windows(plan) {
+  const groups = plan.windows.map(({ latents, weights }, n) => {
+    const bar = 0.76 + 0.08 * (n % BAR_ROWS);
+    return svg(
+      "g",
+      { class: `window tone${n % BAR_ROWS}` },
+      svg("path", { class: "weight", d: boxes(plan, latents, (slot) => 0.7 * (1 - weights[slot]), 0.7) }),
+      svg("path", { d: boxes(plan, latents, () => bar, bar + 0.05) }),
+    );
+  });
+  const hint = "Each bar is a window. The hill above it is its weight in the result.";
+  return [lane("windows", ["windows"], hint, stretched(plan.edges.at(-1), groups))];
+}
+
+function clips(plan) {
+  const rows = Math.min(plan.clips.length, CLIP_ROWS);
+  const paths = plan.clips.map((latents, n) => {
+    const top = (n % rows) / rows;
+    const d = boxes(plan, latents, () => top, top + 0.7 / rows);
+    return svg("path", { class: n < rows ? "clip" : "clip spare", d });
+  });
+  const label = rows < plan.clips.length ? `clips 1-${rows}` : "dilated clips";
+  const hint = "Each row is a dilated clip: the moments that one model call sees together.";
+  return rows ? [lane("clips", [label], hint, stretched(plan.edges.at(-1), paths))] : [];
+}
+
+function time(plan) {
+  const ticks = plan.ticks.map(({ seconds, frame }) => {
+    const tick = html("tick", `${seconds} s\n${frame}`);
+    tick.style.left = percent(plan, frame);
+    return tick;
+  });
+  return [lane("time", ["seconds\nframe"], "", ...ticks)];
+}
+
+function curves({ curves, calls }) {
+  const names = Object.keys(curves);
+  if (!names.length) return [];
+  const paths = names.map((name) => {
+    const stairs = curves[name].map((weight, step) => `V${1 - weight}H${step + 1}`);
+    return svg("path", { class: `curve ${name}`, d: `M0 1${stairs.join("")}V1` });
+  });
+  const cursor = svg("rect", { class: "cursor", x: -1, width: 1, height: 1 });
+  const legend = names.map((name) => html(name, name));
+  const hint = "The weight on each step, from 0 to 1, of the dilated clips (fusion) and the source (guidance).";
+  const ends = [html("first", "step 1"), html("last", `${calls.length}`)];
+  return [
+    lane("curves", legend, hint, stretched(calls.length, [cursor, ...paths])),
+    lane("steps", [], "", ...ends),
+  ];
+}
+
+export const LANES = { prompts, windows, clips, time, curves };
+
+/** Fills `root` with a view: a plan, an error, or a message. */
+export function draw(root, lanes, { plan, error, message, assumed }) {
+  const status = html("status", assumed ? `Preview. Assumes ${assumed.join(", ")}.` : "");
+  status.title = status.textContent;
+  if (!plan) {
+    const text = error ?? message ?? "The plan appears here when the workflow runs.";
+    root.replaceChildren(html(error ? "message error" : "message", text), status);
+    return;
+  }
+  const lines = [html("line video", plan.video), html("line", plan.cost)];
+  for (const line of lines) line.title = line.textContent;
+  const notes = plan.notes.map((note) => html("note", note));
+  root.replaceChildren(...lines, ...notes, ...lanes.flatMap((one) => one(plan)), status);
+}
+
+/** Marks the call that the model has just answered, on a chart that `draw` has filled. */
+export function mark(root, { plan, progress, running }) {
+  const live = running ? progress : undefined;
+  const clip = plan.clips.findIndex((latents) => `${latents}` === `${live?.latents}`);
+  root.querySelectorAll(".window").forEach((g, n) => g.classList.toggle("active", n === live?.window));
+  root.querySelectorAll(".clip").forEach((path, n) => path.classList.toggle("active", n === clip));
+  root.querySelector(".cursor")?.setAttribute("x", live?.step ?? -1);
+  let status = running ? "Sampling" : "Last run";
+  if (live) status = `Step ${live.step + 1} of ${plan.calls.length}, call ${live.call} of ${live.calls}`;
+  else if (progress) status += `: ${progress.made} model calls made`;
+  root.querySelector(".status").textContent = status;
+}

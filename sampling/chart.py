@@ -1,0 +1,111 @@
+"""A plan as plain data for the chart, and as one line for the log."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from ..core.plan import Call
+from ..core.timeline import Part, Span
+from .families import Family
+from .planning import Plan
+
+TICK_SECONDS = (0.5, 1, 2, 5, 10, 20, 30, 60, 120, 300, 600)
+MOST_TICKS = 6
+
+
+@dataclass(frozen=True)
+class Chart:
+    plan: Plan
+    family: Family
+    fps: float  # the model's; a span's own rate takes its place
+
+    @cached_property
+    def steps(self) -> list[Sequence[Call]]:
+        return [self.plan.calls(level) for level in self.plan.levels[:-1]]
+
+    @cached_property
+    def clips(self) -> list[tuple[int, ...]]:
+        """The latents of each dilated clip that some step runs."""
+        dilated = (calls[len(self.plan.windows) :] for calls in self.steps)
+        return sorted({call.latents for calls in dilated for call in calls})
+
+    @property
+    def frames(self) -> int:
+        return self.family.timebase.frames(self.plan.geometry.length)
+
+    @property
+    def rate(self) -> float:
+        return next((span.fps for part in self.plan.parts for span in part.spans), self.fps)
+
+    def video(self) -> str:
+        window = self.family.timebase.frames(self.plan.geometry.window)
+        windows = f"{_count(len(self.plan.windows), 'window')} of {window}"
+        if not self.plan.splits:
+            windows = "one window"
+        clips = f" and {_count(len(self.clips), 'dilated clip')}" if self.clips else ""
+        return f"{self.frames} frames ({self.frames / self.rate:.1f} s) in {windows}{clips}"
+
+    def cost(self) -> str:
+        """Against the same steps on one native clip, by the latents that the model is given."""
+        timebase, windows = self.family.timebase, self.plan.settings.windows
+        native = self.family.trained_frames or timebase.frames(self.plan.geometry.window)
+        latents = sum(len(call.latents) for calls in self.steps for call in calls)
+        ratio = latents / max(1, len(self.steps) * timebase.latents(native))
+        bound = "up to " if windows and windows.reuse and self.plan.splits else ""
+        return (
+            f"{bound}{_count(sum(map(len, self.steps)), 'model call')} in "
+            f"{_count(len(self.steps), 'step')}, {ratio:.1f}x one clip of {native} frames"
+        )
+
+    def data(self, prompts: Mapping[Span, str]) -> dict[str, Any]:
+        """Times are latents, and `edges` holds the frame at which each latent starts."""
+        plan = self.plan
+        return {
+            "video": self.video(),
+            "cost": self.cost(),
+            "notes": list(plan.notes),
+            "edges": [self.family.timebase.frames(n) for n in range(plan.geometry.length + 1)],
+            "ticks": self._ticks(),
+            "prompts": [
+                _prompt(n, part, prompts) for n, part in enumerate(plan.parts) if part.spans
+            ],
+            "windows": [
+                {"latents": call.latents, "weights": [round(w, 3) for w in call.weights]}
+                for call in plan.windows
+            ],
+            "clips": self.clips,
+            "calls": [len(calls) for calls in self.steps],
+            "curves": self._curves(),
+        }
+
+    def _ticks(self) -> list[dict[str, float]]:
+        duration = self.frames / self.rate
+        gap = next((s for s in TICK_SECONDS if duration / s < MOST_TICKS), duration // MOST_TICKS)
+        # A label needs room on its right.
+        times = (n * gap for n in range(int(0.9 * duration / gap) + 1))
+        return [{"seconds": time, "frame": round(time * self.rate)} for time in times]
+
+    def _curves(self) -> dict[str, list[float]]:
+        """The weight on each step of whatever is in use."""
+        levels = self.plan.levels[:-1]
+        pulls = [self.plan.pull(level) for level in levels]
+        curves = {
+            "fusion": [0.0 if self.plan.skips(t) else self.plan.fusion(t) for t in levels],
+            "guidance": [pull.whole + (1 - pull.whole) * pull.layout for pull in pulls],
+        }
+        return {name: [round(v, 3) for v in row] for name, row in curves.items() if any(row)}
+
+
+def _prompt(index: int, part: Part, prompts: Mapping[Span, str]) -> dict[str, Any]:
+    texts = sorted(prompts[span] for span in part.spans if prompts.get(span))
+    return {
+        "start": part.latents.start,
+        "stop": part.latents.stop,
+        "cut": 0 < part.shot.start == part.latents.start,
+        "text": " + ".join(texts) or f"prompt {index + 1}",
+    }
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
