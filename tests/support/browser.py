@@ -1,0 +1,101 @@
+"""ComfyUI's frontend in Chromium."""
+
+import os
+import shutil
+from contextlib import contextmanager
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+FLAGS = [
+    *("--disable-gpu", "--disable-quic", "--disable-background-networking"),
+    *("--disable-component-update", "--disable-sync"),
+]
+SETTINGS = {
+    "Comfy.TutorialCompleted": True,
+    "Comfy.VueNodes.Enabled": False,
+    "Comfy.Minimap.Visible": False,
+    "Comfy.Workflow.Persist": False,
+    "LiteGraph.Canvas.MaximumFps": 10,
+}
+READY = "window.app?.extensionManager?.workflow.activeWorkflow && !app.extensionManager.spinner"
+DROP = """([name, text]) => {
+    const dataTransfer = new DataTransfer();
+    dataTransfer.items.add(new File([text], name, { type: "application/json" }));
+    const event = new DragEvent("drop", { dataTransfer, bubbles: true, cancelable: true });
+    document.querySelector("#graph-canvas").dispatchEvent(event);
+}"""
+
+
+def chromium():
+    names = (os.environ.get("CHROMIUM", ""), "chromium", "chromium-browser", "google-chrome")
+    if path := next(filter(None, map(shutil.which, names)), None):
+        return path
+    give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+    give_up("No Chromium on PATH. Install it, or set CHROMIUM to its path.")
+
+
+class Editor:
+    """One page. `errors` collects its uncaught exceptions."""
+
+    def __init__(self, page):
+        self.page, self.errors, self.drops = page, [], 0
+        page.set_default_timeout(120_000)
+        page.on("pageerror", lambda error: self.errors.append(error.stack))
+
+    def drop(self, path):
+        self.drops += 1
+        name = f"{path.stem} {self.drops}"
+        self.page.evaluate(DROP, [f"{name}.json", path.read_text("utf-8")])
+        active = "name => app.extensionManager.workflow.activeWorkflow.filename === name"
+        self.page.wait_for_function(active, arg=name, polling=100)
+
+    def export(self):
+        """The workflow as it would be saved, and in the API format."""
+        both = self.page.evaluate(
+            "async () => JSON.parse(JSON.stringify(await app.graphToPrompt()))"
+        )
+        for node in both["output"].values():
+            node["inputs"].pop("video-preview", None)  # there only once the video has loaded
+        return both["workflow"], both["output"]
+
+    def edit(self, script, argument=None):
+        """Runs `script` as one step of the undo history. `find(type)` is a node of the graph."""
+        self.page.evaluate(
+            f"""argument => {{
+                const find = type => app.canvas.graph.nodes.find(node => node.type === type);
+                app.canvas.emitBeforeChange();
+                {script};
+                app.canvas.emitAfterChange();
+            }}""",
+            argument,
+        )
+
+    def set(self, node_type, **values):
+        self.edit(
+            """for (const [name, value] of Object.entries(argument.values))
+                find(argument.type).widgets.find(widget => widget.name === name).value = value""",
+            {"type": node_type, "values": values},
+        )
+
+    def command(self, name):
+        self.page.evaluate("name => app.extensionManager.command.execute(name)", name)
+
+    def setting(self, name, value):
+        self.page.evaluate("([k, v]) => app.extensionManager.setting.set(k, v)", [name, value])
+
+
+@contextmanager
+def editor(client, **options):
+    executable = chromium()
+    client.post("/api/settings", SETTINGS).raise_for_status()
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=executable, args=FLAGS)
+        page = browser.new_page(**{"viewport": {"width": 1400, "height": 800}, **options})
+        # The frontend asks the hosts of missing models for their sizes.
+        page.route(lambda url: url.startswith("https:"), lambda route: route.abort())
+        opened = Editor(page)
+        page.goto(client.url)
+        page.wait_for_function(READY, polling=200)
+        yield opened
+        browser.close()
