@@ -38,7 +38,7 @@ PACKAGES = {
     "compare": ["opencv-python-headless"],
     "test": [
         *("ruff", "mypy", "pytest", "pytest-xdist", "hypothesis", "playwright"),
-        *("matplotlib", "opencv-python-headless"),
+        *("matplotlib", "opencv-python-headless", "setuptools>=77"),
     ],
 }
 
