@@ -1,7 +1,7 @@
 // Draws a plan that Python has computed (sampling/chart.py). Nothing here knows the method.
 
 const CLIP_ROWS = 5;
-const BAR_ROWS = 3;
+const TONES = 3;
 
 function html(className, ...children) {
   const element = document.createElement("div");
@@ -48,14 +48,29 @@ function prompts(plan) {
   return [lane("prompts", ["prompts"], "", ...spans)];
 }
 
+/** A row for each window's bar: the first in which it touches no other. */
+function barRows(windows) {
+  const taken = [];
+  return windows.map(({ latents }) => {
+    let row = taken.findIndex((used) => !latents.some((i) => used.has(i) || used.has(i - 1)));
+    if (row < 0) row = taken.push(new Set()) - 1;
+    for (const i of latents) taken[row].add(i);
+    return row;
+  });
+}
+
 function windows(plan) {
+  const rows = barRows(plan.windows);
+  const pitch = Math.min(0.08, 0.45 / (Math.max(0, ...rows) + 1));
+  const ground = 1 - pitch * (Math.max(0, ...rows) + 1.5);
   const groups = plan.windows.map(({ latents, weights }, n) => {
-    const bar = 0.76 + 0.08 * (n % BAR_ROWS);
+    const bar = ground + pitch * (rows[n] + 0.7);
+    const hill = (slot) => ground * (1 - weights[slot]);
     return svg(
       "g",
-      { class: `window tone${n % BAR_ROWS}` },
-      svg("path", { class: "weight", d: boxes(plan, latents, (slot) => 0.7 * (1 - weights[slot]), 0.7) }),
-      svg("path", { d: boxes(plan, latents, () => bar, bar + 0.05) }),
+      { class: `window tone${n % TONES}` },
+      svg("path", { class: "weight", d: boxes(plan, latents, hill, ground) }),
+      svg("path", { d: boxes(plan, latents, () => bar, bar + 0.6 * pitch) }),
     );
   });
   const hint = "Each bar is a window. The hill above it is its weight in the result.";
