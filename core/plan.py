@@ -17,6 +17,10 @@ class Call:
     weights: tuple[float, ...]
     part: int = 0  # which part of the timeline supplies the prompt
 
+    @property
+    def counted(self) -> list[int]:
+        return [i for i, weight in zip(self.latents, self.weights, strict=True) if weight]
+
 
 @dataclass(frozen=True)
 class Geometry:
@@ -98,13 +102,16 @@ def _stretches(latents: Sequence[int], gap: int) -> list[range]:
     return [range(latents[a], latents[b - 1] + 1) for a, b in pairwise([0, *edges, len(latents)])]
 
 
-def windows(geometry: Geometry, parts: Sequence[Part], kept: Collection[int] = ()) -> list[Call]:
+def windows(
+    geometry: Geometry, parts: Sequence[Part], kept: Collection[int] = (), extra_overlap: int = 0
+) -> list[Call]:
     """The local path (Eq. 3-5). Weights sum to 1 on every latent that is not `kept`.
 
     Each part of the timeline has windows of its own, which reach into its neighbours for
     context. So a call has one prompt, and only a transition costs extra calls.
     """
     margin = geometry.window - geometry.stride
+    geometry = replace(geometry, overlap=geometry.overlap + extra_overlap)
     calls: list[Call] = []
     for index, part in enumerate(parts):
         share = {i: weight for i, weight in part.shares().items() if i not in kept}
@@ -162,3 +169,15 @@ def under_each_prompt(clips: Sequence[Call], parts: Sequence[Part]) -> list[Call
     """The global path (Eq. 7): every clip under every prompt, counted where that prompt holds."""
     calls = [call for n, part in enumerate(parts) for call in _prompted(clips, part.shares(), n)]
     return _normalised(calls)
+
+
+def a_few(clips: Sequence[Call], parts: Sequence[Part]) -> list[Call]:
+    """Enough of a shot's clips for a correction: about two of their latents in every window.
+
+    They take the shot's first prompt, so a later action cannot leak into earlier seconds.
+    """
+    count = max(1, round(len(clips) / 5))
+    first = next(n for n, part in enumerate(parts) if clips[0].latents[0] in part.shot)
+    return [
+        replace(clips[(2 * n + 1) * len(clips) // (2 * count)], part=first) for n in range(count)
+    ]

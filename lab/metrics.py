@@ -77,9 +77,9 @@ def pan_steps(reading: Reading) -> Tensor:
 
 def obeys(reading: Reading, actions: Tensor, latents: slice = slice(1, None)) -> Tensor:
     """1 where the subject's direction of travel is the prompted one, else 0."""
-    across, down = reading.position[:, latents].diff(dim=1).abs().sum(1).unbind(-1)
+    across, down = reading.position[:, latents].std(1).unbind(-1)
     tilt = torch.atan2(down, across) / (math.pi / 2)
-    return (torch.where(tilt < 0.15, 0, torch.where(tilt > 0.85, 1, 2)) == actions).float()
+    return (torch.where(tilt < 0.25, 0, torch.where(tilt > 0.75, 1, 2)) == actions).float()
 
 
 def scores(reading: Reading, actions: Tensor, window: int) -> dict[str, Tensor]:

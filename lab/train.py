@@ -10,7 +10,7 @@ import comfy.model_management
 import comfy.ops
 import torch
 from comfy.ldm.wan.model import WanModel
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from . import MODEL_FILE, codec, world
@@ -106,13 +106,22 @@ def save(model: WanModel, path: Path) -> None:
 
 def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser("dev.py train", description=__doc__)
-    parser.add_argument("--minutes", type=float, default=50)
+    parser.add_argument("--minutes", type=float, default=90)
     parser.add_argument("--out", type=Path, default=MODEL_FILE)
+    parser.add_argument(
+        "--resume",
+        type=int,
+        default=0,
+        metavar="PERCENT",
+        help="go on from the weights in --out, at this point of the schedule",
+    )
     options = parser.parse_args(arguments)
 
     comfy.model_management.in_training = True
-    generator = torch.manual_seed(0)
+    generator = torch.manual_seed(options.resume)
     model = build()
+    if options.resume:
+        model.load_state_dict(load_file(options.out))
     average = copy.deepcopy(model).requires_grad_(False)
     matrices = {weight for weight in model.blocks.parameters() if weight.ndim == 2}
     others = [weight for weight in model.parameters() if weight not in matrices]
@@ -121,8 +130,9 @@ def main(arguments: list[str]) -> None:
         torch.optim.AdamW(others, betas=(0.9, 0.98), weight_decay=0.0): 0.003,
     }
 
-    started, step, mean_loss = time.monotonic(), 0, 1.0
-    while (done := (time.monotonic() - started) / (60 * options.minutes)) < 1:
+    seconds, step, mean_loss = 60 * options.minutes, 0, 1.0
+    started = time.monotonic() - seconds * options.resume / 100
+    while (done := (time.monotonic() - started) / seconds) < 1:
         step += 1
         loss = flow_loss(model, generator)
         loss.backward()

@@ -30,11 +30,11 @@ class HybridNoiseInit(io.ComfyNode):
                     "The order of the reused noise. spread: no model call sees a frame of it "
                     "twice. paper: Eq. 2 as printed.",
                 ),
-                io.Boolean.Input(
+                inputs.fraction(
                     "every_step",
-                    default=Noise.every_step,
-                    tooltip="Also relate the noise that lcm, ancestral and SDE samplers add at "
-                    "each step. Without it, they erase the effect.",
+                    Noise.every_step,
+                    "How much of this relation the noise of lcm, ancestral and SDE samplers "
+                    "gets at each step. At 0 they erase the effect.",
                     **inputs.RARE,
                 ),
             ],
@@ -47,6 +47,6 @@ class HybridNoiseInit(io.ComfyNode):
         model: Any,
         fresh_noise: float,
         shuffle: str = Noise.shuffle,
-        every_step: bool = Noise.every_step,
+        every_step: float = Noise.every_step,
     ) -> io.NodeOutput:
         return io.NodeOutput(patched(model, noise=Noise(fresh_noise, Shuffle(shuffle), every_step)))

@@ -30,8 +30,8 @@ class LocalGlobalFuse(io.ComfyNode):
                 inputs.choice(
                     "mode",
                     Fuse.mode,
-                    "blend: run every dilated clip and mix it in (Eq. 8). correct: run one a "
-                    "step, and take only its colours, which leaves motion alone.",
+                    "blend: run every dilated clip and mix it in (Eq. 8). correct: run a "
+                    "few, and take only their scene and colours, which leaves motion alone.",
                 ),
             ],
             outputs=inputs.patched_model(),

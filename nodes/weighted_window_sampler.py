@@ -55,6 +55,15 @@ class WeightedWindowSampler(io.ComfyNode):
                     "relative error. 0 never skips.",
                     **inputs.RARE,
                 ),
+                io.Int.Input(
+                    "extra_overlap_frames",
+                    default=Windows.extra_overlap_frames,
+                    min=0,
+                    max=MAX_FRAMES,
+                    tooltip="More overlap while motion is decided, from noise level 0.95 to "
+                    "0.75. It prevents jumps for less than overlap_frames would cost.",
+                    **inputs.RARE,
+                ),
             ],
             outputs=inputs.patched_model(),
         )
@@ -70,6 +79,7 @@ class WeightedWindowSampler(io.ComfyNode):
         spacing: str = Windows.spacing,
         lead_in: bool = Windows.lead_in,
         reuse: float = Windows.reuse,
+        extra_overlap_frames: int = Windows.extra_overlap_frames,
     ) -> io.NodeOutput:
         windows = Windows(
             window_frames,
@@ -79,5 +89,6 @@ class WeightedWindowSampler(io.ComfyNode):
             Spacing(spacing),
             lead_in,
             reuse,
+            extra_overlap_frames,
         )
         return io.NodeOutput(patched(model, windows=windows))

@@ -63,6 +63,8 @@ COMMON: dict[str, Rule] = {
         whole,
     ),
 }
+# Keys of the conditioning, as the stock nodes set them, that show the model given frames.
+IMAGE_KEYS = {"concat_latent_image", "time_dim_replace", "vace_frames", "keyframe_idxs"}
 CAUSAL_4, CAUSAL_6, CAUSAL_8 = (Timebase((frames,), causal=True) for frames in (4, 6, 8))
 POSE = Timed(2, rules.latents, may_end_early=True)
 

@@ -1,6 +1,7 @@
 """From the nodes' settings to the plan of one run. It needs no model, so the chart uses it too."""
 
 import logging
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
@@ -23,6 +24,16 @@ from .settings import (
 )
 
 log = logging.getLogger("Diff-VF")
+MOTION_LEVELS = (0.75, 0.95)  # above, little shows through the noise; below, paths are set
+
+
+@dataclass(frozen=True)
+class Context:
+    """What the run's conds and latent add to the settings."""
+
+    has_image: bool = False  # a picture in the conds fixes how some frames look
+    kept_look_noisy: bool = False  # the model gets kept latents noised like the others
+    source_is_enough: bool = True  # nothing but the guided video needs the model
 
 
 @dataclass(frozen=True)
@@ -31,11 +42,11 @@ class Plan:
     geometry: Geometry
     parts: Sequence[Part]
     windows: Sequence[Call]
-    clips: Sequence[Sequence[Call]]  # the dilated clips of each shot
-    blended: Sequence[Call]  # those clips as the global path of Eq. 7
+    denser: Sequence[Call]  # the windows while motion is decided; often the same ones
+    clips: Sequence[Call]  # the dilated calls
     notes: Sequence[str]  # what the user asked for and will not get
     levels: Sequence[float]  # t/T at the start of each step, and at the end of the last
-    source_is_enough: bool = True  # nothing but the guided video needs the model
+    context: Context = Context()
 
     @property
     def splits(self) -> bool:
@@ -47,26 +58,23 @@ class Plan:
         """A solver may call the model between two levels of the schedule, or a hair off one."""
         return sum(start > level - 1e-4 for start in self.levels[1:-1])
 
+    def local(self, level: float) -> Sequence[Call]:
+        """The windows at one noise level."""
+        return self.denser if MOTION_LEVELS[0] <= level < MOTION_LEVELS[1] else self.windows
+
     def fusion(self, level: float) -> float:
         """c(t) of Eq. 9, or 0 where no dilated clips are run."""
-        dilation, fuse = self.settings.dilation, self.settings.fuse
-        if not (dilation and fuse and self.clips and dilation.applies(level)):
-            return 0.0
-        return fuse.strength * schedules.cosine(level, fuse.decay)
+        fuse = self.settings.fuse
+        return (
+            fuse.strength * schedules.cosine(level, fuse.decay)
+            if fuse and self.dilated(level)
+            else 0.0
+        )
 
     def dilated(self, level: float) -> Sequence[Call]:
         """The dilated calls at one noise level."""
-        if self.settings.fuse is None or self.fusion(level) == 0:
-            return []
-        if self.settings.fuse.mode is Fusion.BLEND:
-            return self.blended
-        # Chosen by the level, not the step, so that a split schedule equals one run.
-        turn = round(level * 997)
-        chosen = [clips[turn % len(clips)] for clips in self.clips]
-        first_part = [
-            next(n for n, p in enumerate(self.parts) if c.latents[0] in p.latents) for c in chosen
-        ]
-        return [replace(clip, part=part) for clip, part in zip(chosen, first_part, strict=True)]
+        dilation = self.settings.dilation
+        return self.clips if dilation and dilation.applies(level) else []
 
     def pull(self, level: float) -> guidance.Pull:
         """How far the step at `level` is drawn toward the source."""
@@ -76,17 +84,19 @@ class Plan:
         if settings.mode is GuidanceMode.PAPER:
             return guidance.Pull(settings.strength * schedules.cosine(level, settings.decay), 0.0)
         step = self.step(level)
-        return guidance.pull(*self.levels[step : step + 2], settings.strength, settings.decay)
+        return guidance.pull(
+            self.levels[step], self.levels[step + 1], settings.strength, settings.decay
+        )
 
     def skips(self, level: float) -> bool:
         """Whether guidance would discard all that the model says at `level`."""
         settings = self.settings.guidance
         on_predictions = settings is not None and settings.mode is GuidanceMode.LAYOUT
-        return on_predictions and self.source_is_enough and self.pull(level).whole >= 1
+        return on_predictions and self.context.source_is_enough and self.pull(level).whole >= 1
 
     def calls(self, level: float) -> Sequence[Call]:
         """Every call of the step at `level`, unless it is extrapolated."""
-        return [] if self.skips(level) else [*self.windows, *self.dilated(level)]
+        return [] if self.skips(level) else [*self.local(level), *self.dilated(level)]
 
     def noise_recipe(self, window: int) -> noise.Recipe:
         assert self.settings.noise
@@ -98,7 +108,7 @@ class Plan:
         clips = [clip for shot in plan.dilated(geometry, self.parts, strided) for clip in shot]
         calls = [clip.latents[geometry.causal and not strided :] for clip in clips]
         if window == self.geometry.window:
-            calls += [call.latents for call in self.windows]
+            calls += [call.latents for call in dict.fromkeys([*self.windows, *self.denser])]
         return noise.spread(shots(self.parts), window, calls)
 
 
@@ -135,6 +145,12 @@ def require_overlap_below_window(windows: Windows, window_frames: int) -> None:
         raise ValueError(
             f"overlap_frames is {windows.overlap_frames}, and it must be smaller than the window "
             f"of {window_frames} frames. Lower it, or set it to -1 for half of the window."
+        )
+    overlap = window_frames // 2 if windows.overlap_frames == HALF else windows.overlap_frames
+    if overlap + windows.extra_overlap_frames >= window_frames:
+        raise ValueError(
+            f"extra_overlap_frames is {windows.extra_overlap_frames}, and with the overlap of "
+            f"{overlap} it must be smaller than the window of {window_frames} frames. Lower it."
         )
 
 
@@ -205,20 +221,21 @@ def make_plan(
     geometry = Geometry(length, length, 0, family.timebase.causal)
     if settings.windows:
         geometry = _geometry(settings.windows, family, length)
-    clips = []
-    if (
-        settings.dilation
-        and geometry.window < geometry.period + (not geometry.loop) * geometry.causal
-    ):
-        clips = plan.dilated(geometry, parts, settings.dilation.clips is Clips.PAPER)
-    blended = plan.under_each_prompt([clip for shot in clips for clip in shot], parts)
+    windows = denser = plan.windows(geometry, parts, kept)
+    if settings.windows and settings.windows.extra_overlap_frames:
+        extra = math.ceil(settings.windows.extra_overlap_frames / family.timebase.frames_per_latent)
+        denser = plan.windows(geometry, parts, kept, extra)
     return Plan(
-        settings,
-        geometry,
-        parts,
-        plan.windows(geometry, parts, kept),
-        clips,
-        blended,
-        notes,
-        levels,
+        settings, geometry, parts, windows, denser, _clips(settings, geometry, parts), notes, levels
     )
+
+
+def _clips(settings: Settings, geometry: Geometry, parts: Sequence[Part]) -> list[Call]:
+    if not (settings.dilation and settings.fuse and settings.fuse.strength):
+        return []
+    if geometry.loop and geometry.window == geometry.period:
+        return []
+    by_shot = plan.dilated(geometry, parts, settings.dilation.clips is Clips.PAPER)
+    if settings.fuse.mode is Fusion.BLEND:
+        return plan.under_each_prompt([clip for clips in by_shot for clip in clips], parts)
+    return [call for clips in by_shot for call in plan.a_few(clips, parts)]

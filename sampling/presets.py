@@ -6,11 +6,13 @@ from .settings import (
     Clips,
     Dilation,
     Fuse,
+    Fusion,
     LongVideo,
     Noise,
     Preset,
     Settings,
     Shuffle,
+    Spacing,
     Windows,
 )
 
@@ -18,10 +20,21 @@ from .settings import (
 def _paper(flow: bool) -> tuple[Noise, Windows, Dilation, Fuse]:
     """Section 4.1: HunyuanVideo's values for flow models, LaVie's for the others."""
     return (
-        Noise(0.2 if flow else 0.1, Shuffle.PAPER, every_step=False),
+        Noise(0.2 if flow else 0.1, Shuffle.PAPER, every_step=0.0),
         Windows(lead_in=False),
         Dilation(max_noise=0.9 if flow else 1.0, clips=Clips.PAPER),
         Fuse(0.5 if flow else 0.4, 6.0),
+    )
+
+
+def _balanced(window_frames: int) -> tuple[Noise, Windows, Dilation, Fuse]:
+    """Few windows, held together by a correction instead of by overlap."""
+    overlap, extra = window_frames // 4, window_frames // 10
+    return (
+        Noise(0.05, every_step=0.4),
+        Windows(overlap_frames=overlap, spacing=Spacing.EVEN, extra_overlap_frames=extra),
+        Dilation(max_noise=1.0, min_noise=0.6),
+        Fuse(0.75, 10.0, Fusion.CORRECT),
     )
 
 
@@ -30,7 +43,9 @@ def expand(settings: Settings, long_video: LongVideo, window_frames: int, flow: 
     if long_video.preset is Preset.PAPER:
         noise, windows, dilation, fuse = _paper(flow)
     else:
-        noise, windows, dilation, fuse = Noise(), Windows(), Dilation(), Fuse()
+        noise, windows, dilation, fuse = _balanced(window_frames)
+        if long_video.preset is Preset.FAST:
+            windows = replace(windows, reuse=0.3)
     return Settings(
         settings.noise or noise,
         settings.windows or replace(windows, frames=window_frames, loop=long_video.loop),

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from typing import Any
 
 import torch
+from comfy.model_base import BaseModel
 from comfy.patcher_extension import WrappersMP, add_wrapper_with_key
 from torch import Tensor
 
@@ -16,12 +17,12 @@ from ..core.slices import runs
 from . import samplers, spans
 from .conds import CondCutter
 from .evaluate import Evaluator, Request
-from .families import family_of
+from .families import IMAGE_KEYS, family_of
 from .guidance import Guide
 from .layout import Layout
 from .levels import is_flow, noise_level
 from .neighbours import Neighbours, refuse_context_windows, refuse_hidden_timelines
-from .planning import make_plan, window_latents
+from .planning import Context, make_plan, window_latents
 from .predictor import Predictor
 from .report import Report
 from .reuse import Reuser
@@ -48,9 +49,10 @@ def sample(
     run = Run(guider, latent_shapes, sigmas, mask)
     settings = run.plan.settings
     if settings.noise and run.layout.length > run.noise_window:
-        noise = run.hybrid(noise)
+        noise = run.hybrid(noise, settings.noise.fresh)
         if settings.noise.every_step:
-            sampler = samplers.with_step_noise(sampler, run.hybrid)
+            fresh = 1 - (1 - settings.noise.fresh) * settings.noise.every_step
+            sampler = samplers.with_step_noise(sampler, partial(run.hybrid, fresh=fresh))
     if run.plan.splits:
         run.layout.require_windowable()
         refuse_hidden_timelines(guider.model_patcher, options)
@@ -87,8 +89,12 @@ class Run:
         self.plan = make_plan(options[KEY], family, flow, parts, levels, set(self.kept))
         guidance = self.plan.settings.guidance
         self.guide = guidance and Guide(guidance, layout, self.model, self.model_sampling)
-        if self.guide:
-            self.plan = replace(self.plan, source_is_enough=self.guide.is_enough(mask))
+        context = Context(
+            has_image=any(IMAGE_KEYS & cond.keys() for cond in conds),
+            kept_look_noisy=type(self.model).scale_latent_inpaint is BaseModel.scale_latent_inpaint,
+            source_is_enough=not self.guide or self.guide.is_enough(mask),
+        )
+        self.plan = replace(self.plan, context=context)
         self.predictor: Predictor | None = None
 
     @cached_property
@@ -101,11 +107,10 @@ class Run:
     def recipe(self) -> Recipe:
         return self.plan.noise_recipe(self.noise_window)
 
-    def hybrid(self, noise: Tensor) -> Tensor:
-        assert self.plan.settings.noise
+    def hybrid(self, noise: Tensor, fresh: float) -> Tensor:
         shaped = noise.clone(memory_format=torch.contiguous_format)
         video = self.layout.video(shaped)
-        video.copy_(self.recipe.mix(video, self.plan.settings.noise.fresh))
+        video.copy_(self.recipe.mix(video, fresh))
         return shaped
 
     def with_kept(self, result: Tensor, original: Tensor) -> Tensor:
@@ -121,7 +126,9 @@ class Run:
     ) -> Any:
         """The PREPARE_SAMPLING wrapper: memory is reserved for the largest call, not the video."""
         layout = self.layout
-        views = [layout.view(call) for call in (*self.plan.windows, *self.plan.blended)]
+        views = [
+            layout.view(call) for call in (*self.plan.windows, *self.plan.denser, *self.plan.clips)
+        ]
         call_shapes = [list(own) for own in layout.shapes]
         for n, (own, axis) in enumerate(zip(call_shapes, layout.axes, strict=True)):
             own[axis] = max((len(view.indices[n]) for view in views), default=1)
@@ -162,7 +169,7 @@ class Run:
                 note = (
                     f"{layout.family.name} gets no dilated clips: only it knows how to cut {keys}."
                 )
-                self.plan = replace(self.plan, clips=[], blended=[], notes=[*self.plan.notes, note])
+                self.plan = replace(self.plan, clips=[], notes=[*self.plan.notes, note])
             self.predictor = Predictor(self.plan, layout, evaluator, latent)
         if self.guide:
             self.guide.start(self.plan, sigmas, noise, latent, mask)

@@ -48,7 +48,7 @@ class Preset(str, Enum):
 class Noise:
     fresh: float = 0.2
     shuffle: Shuffle = Shuffle.SPREAD
-    every_step: bool = True
+    every_step: float = 1.0  # the share of that relation which later noise has too
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,7 @@ class Windows:
     spacing: Spacing = Spacing.STRIDE
     lead_in: bool = True
     reuse: float = 0.0
+    extra_overlap_frames: int = 0
 
 
 @dataclass(frozen=True)

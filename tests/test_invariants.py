@@ -202,7 +202,7 @@ def test_windows_ramp_across_their_overlap():
 
 
 @pytest.mark.parametrize("sampler", ["lcm", "euler_ancestral", "dpmpp_2m_sde"])
-@pytest.mark.parametrize("every_step", [True, False])
+@pytest.mark.parametrize("every_step", [1.0, 0.0])
 def test_stochastic_samplers_keep_the_noise_related(wan, sampler, every_step):
     model = run(
         "DiffVFHybridNoiseInit",
