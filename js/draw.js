@@ -2,6 +2,11 @@
 
 const CLIP_ROWS = 5;
 const TONES = 3;
+const CURVES = {
+  fusion: "the dilated clips (fusion)",
+  scene: "the correction that dilated clips make to the scene",
+  guidance: "the source (guidance)",
+};
 
 function html(className, ...children) {
   const element = document.createElement("div");
@@ -34,6 +39,8 @@ function boxes({ edges }, latents, top, bottom) {
 }
 
 const percent = (plan, frame) => `${(100 * frame) / plan.edges.at(-1)}%`;
+
+const stepRange = (steps) => (steps.length > 1 ? `steps ${steps[0] + 1}-${steps.at(-1) + 1}` : `step ${steps[0] + 1}`);
 
 function prompts(plan) {
   if (!plan.prompts.length) return [];
@@ -70,11 +77,26 @@ function windows(plan) {
       "g",
       { class: `window tone${n % TONES}` },
       svg("path", { class: "weight", d: boxes(plan, latents, hill, ground) }),
-      svg("path", { d: boxes(plan, latents, () => bar, bar + 0.6 * pitch) }),
+      svg("path", { class: "bar", d: boxes(plan, latents, () => bar, bar + 0.6 * pitch) }),
     );
   });
   const hint = "Each bar is a window. The hill above it is its weight in the result.";
-  return [lane("windows", ["windows"], hint, stretched(plan.edges.at(-1), groups))];
+  return [lane("windows", ["windows"], hint, stretched(plan.edges.at(-1), groups)), ...denser(plan)];
+}
+
+/** Bars without hills, for the windows that some steps run instead. */
+function denser(plan) {
+  if (!plan.denser.length) return [];
+  const rows = barRows(plan.denser);
+  const pitch = 1 / Math.max(4, Math.max(...rows) + 1);
+  const groups = plan.denser.map(({ latents }, n) => {
+    const top = 0.5 + pitch * (rows[n] - Math.max(...rows) / 2 - 0.3);
+    const d = boxes(plan, latents, () => top, top + 0.6 * pitch);
+    return svg("g", { class: `window tone${n % TONES}` }, svg("path", { class: "bar", d }));
+  });
+  const steps = stepRange(plan.denser_steps);
+  const hint = `On ${steps}, while motion is decided, these windows replace those above. They overlap more.`;
+  return [lane("denser", [`instead, on\n${steps}`], hint, stretched(plan.edges.at(-1), groups))];
 }
 
 function clips(plan) {
@@ -84,9 +106,9 @@ function clips(plan) {
     const d = boxes(plan, latents, () => top, top + 0.7 / rows);
     return svg("path", { class: n < rows ? "clip" : "clip spare", d });
   });
-  const label = rows < plan.clips.length ? `clips 1-${rows}` : "dilated clips";
+  const label = rows < plan.clips.length ? `clips 1-${rows}` : `dilated clip${rows > 1 ? "s" : ""}`;
   const hint = "Each row is a dilated clip: the moments that one model call sees together.";
-  return rows ? [lane("clips", [label], hint, stretched(plan.edges.at(-1), paths))] : [];
+  return rows ? [lane(rows > 1 ? "clips" : "clips single", [label], hint, stretched(plan.edges.at(-1), paths))] : [];
 }
 
 function time(plan) {
@@ -98,7 +120,7 @@ function time(plan) {
   return [lane("time", ["seconds\nframe"], "", ...ticks)];
 }
 
-function curves({ curves, calls }) {
+function weights({ curves, calls }) {
   const names = Object.keys(curves);
   if (!names.length) return [];
   const paths = names.map((name) => {
@@ -107,12 +129,22 @@ function curves({ curves, calls }) {
   });
   const cursor = svg("rect", { class: "cursor", x: -1, width: 1, height: 1 });
   const legend = names.map((name) => html(name, name));
-  const hint = "The weight on each step, from 0 to 1, of the dilated clips (fusion) and the source (guidance).";
-  const ends = [html("first", "step 1"), html("last", `${calls.length}`)];
-  return [
-    lane("curves", legend, hint, stretched(calls.length, [cursor, ...paths])),
-    lane("steps", [], "", ...ends),
-  ];
+  const hint = `The weight on each step, from 0 to 1, of ${names.map((name) => CURVES[name]).join(" and ")}.`;
+  return [lane("curves", legend, hint, stretched(calls.length, [cursor, ...paths]))];
+}
+
+function colours({ colour_steps, calls }) {
+  if (!colour_steps.length) return [];
+  const strip = svg("path", { d: colour_steps.map((step) => `M${step} 0.3h1v0.4h-1z`).join("") });
+  const hint = `The dilated clips correct the colours on ${stepRange(colour_steps)}, at a constant strength.`;
+  return [lane("colours", [html("scene", "colours")], hint, stretched(calls.length, [strip]))];
+}
+
+/** The lanes that run along the steps, and their axis. */
+function curves(plan) {
+  const lanes = [...weights(plan), ...colours(plan)];
+  const ends = [html("first", "step 1"), html("last", `${plan.calls.length}`)];
+  return lanes.length ? [...lanes, lane("steps", [], "", ...ends)] : [];
 }
 
 export const LANES = { prompts, windows, clips, time, curves };

@@ -9,6 +9,7 @@ from ..core.plan import Call
 from ..core.timeline import Part, Span
 from .families import Family
 from .planning import Plan
+from .settings import Fusion
 
 TICK_SECONDS = (0.5, 1, 2, 5, 10, 20, 30, 60, 120, 300, 600)
 MOST_TICKS = 6
@@ -25,10 +26,38 @@ class Chart:
         return [self.plan.calls(level) for level in self.plan.levels[:-1]]
 
     @cached_property
+    def levels(self) -> dict[int, float]:
+        """The noise level of each step that calls the model."""
+        return {step: self.plan.levels[step] for step, calls in enumerate(self.steps) if calls}
+
+    @cached_property
+    def windows(self) -> Sequence[Call]:
+        """The usual windows, or the denser ones if no step runs any others."""
+        used = [self.plan.local(level) for level in self.levels.values()]
+        return used[0] if used and self.plan.windows not in used else self.plan.windows
+
+    @cached_property
+    def denser_steps(self) -> list[int]:
+        return [n for n, level in self.levels.items() if self.plan.local(level) != self.windows]
+
+    @property
+    def denser(self) -> Sequence[Call]:
+        """The windows that take the place of `windows` on `denser_steps`."""
+        return self.plan.denser if self.denser_steps else []
+
+    @cached_property
     def clips(self) -> list[tuple[int, ...]]:
         """The latents of each dilated clip that some step runs."""
-        dilated = (calls[len(self.plan.windows) :] for calls in self.steps)
+        dilated = (self.plan.dilated(level) for level in self.levels.values())
         return sorted({call.latents for calls in dilated for call in calls})
+
+    def bar(self, call: Call, level: float) -> int | None:
+        """Which of the drawn windows `call` is, counting through `windows` and then `denser`."""
+        local = self.plan.local(level)
+        for first, row in ((0, self.windows), (len(self.windows), self.denser)):
+            if row == local and call in row:
+                return first + row.index(call)
+        return None
 
     @property
     def frames(self) -> int:
@@ -40,7 +69,9 @@ class Chart:
 
     def video(self) -> str:
         window = self.family.timebase.frames(self.plan.geometry.window)
-        windows = f"{_count(len(self.plan.windows), 'window')} of {window}"
+        counts = sorted({len(self.windows), len(self.denser or self.windows)})
+        fewer = f"{counts[0]} or " if len(counts) > 1 else ""
+        windows = f"{fewer}{_count(counts[-1], 'window')} of {window}"
         if not self.plan.splits:
             windows = "one window"
         clips = f" and {_count(len(self.clips), 'dilated clip')}" if self.clips else ""
@@ -70,14 +101,22 @@ class Chart:
             "prompts": [
                 _prompt(n, part, prompts) for n, part in enumerate(plan.parts) if part.spans
             ],
-            "windows": [
-                {"latents": call.latents, "weights": [round(w, 3) for w in call.weights]}
-                for call in plan.windows
-            ],
+            "windows": [_window(call) for call in self.windows],
+            "denser": [_window(call) for call in self.denser],
+            "denser_steps": self.denser_steps,
             "clips": self.clips,
             "calls": [len(calls) for calls in self.steps],
             "curves": self._curves(),
+            "colour_steps": [
+                n for n, level in self.levels.items() if self._corrects and plan.dilated(level)
+            ],
         }
+
+    @property
+    def _corrects(self) -> bool:
+        """Whether c(t) weighs only the scene. Colours are then corrected at a fixed strength."""
+        fuse = self.plan.settings.fuse
+        return fuse is not None and fuse.mode is Fusion.CORRECT
 
     def _ticks(self) -> list[dict[str, float]]:
         duration = self.frames / self.rate
@@ -90,11 +129,16 @@ class Chart:
         """The weight on each step of whatever is in use."""
         levels = self.plan.levels[:-1]
         pulls = [self.plan.pull(level) for level in levels]
+        fusion = [0.0 if self.plan.skips(t) else self.plan.fusion(t) for t in levels]
         curves = {
-            "fusion": [0.0 if self.plan.skips(t) else self.plan.fusion(t) for t in levels],
+            "scene" if self._corrects else "fusion": fusion,
             "guidance": [pull.whole + (1 - pull.whole) * pull.layout for pull in pulls],
         }
         return {name: [round(v, 3) for v in row] for name, row in curves.items() if any(row)}
+
+
+def _window(call: Call) -> dict[str, Any]:
+    return {"latents": call.latents, "weights": [round(weight, 3) for weight in call.weights]}
 
 
 def _prompt(index: int, part: Part, prompts: Mapping[Span, str]) -> dict[str, Any]:

@@ -59,7 +59,7 @@ class Report:
             call=self.in_step,
             calls=len(calls),
             made=self.made,
-            window=self.plan.windows.index(call) if call in self.plan.windows else None,
+            window=self.chart.bar(call, level),
             latents=call.latents,
         )
         if self.in_step >= len(calls):

@@ -20,7 +20,7 @@ WATCH = """() => {
     window.seen = [];
     window.watcher ??= () => {
         const chart = document.querySelector(".diffvf-chart");
-        const active = chart.querySelector(".active.window .weight, .active.clip");
+        const active = chart.querySelector(".active.window .bar, .active.clip");
         seen.push([chart.querySelector(".status").textContent, active.getAttribute("d")]);
     };
     app.api.addEventListener("diffvf.progress", watcher);
@@ -134,6 +134,7 @@ def test_the_chart_shows_each_call_that_the_model_gets(demo, base):
     drawn = [[(int(frame) + 3) // 4 for frame in re.findall(r"M(\d+)", d)] for d in shapes]
     assert drawn == calls
     assert any(call[-1] - call[0] > len(call) for call in calls), "no dilated clip was run"
+    assert chart(demo).locator(".denser .window").count(), "no denser window was run"
     assert statuses[1].startswith("Step 1 of 4, call 2 of")
     assert re.fullmatch(r"Step 4 of 4, call (\d+) of \1", statuses[-1])
     assert chart(demo).locator(".line").all_text_contents() == planned

@@ -76,8 +76,27 @@ def test_the_preview_lists_the_calls_that_a_run_makes(wan, preset, loop):
     plan = only(workflow(preset=preset, loop=loop))["plan"]
     sigmas = sorted({call.sigma for call in calls}, reverse=True)
     assert plan["calls"] == [sum(call.sigma == sigma for call in calls) for sigma in sigmas]
-    drawn = {window["latents"] for window in plan["windows"]} | set(plan["clips"])
+    drawn = {window["latents"] for window in plan["windows"] + plan["denser"]} | set(plan["clips"])
     assert drawn == {tuple(call.slots) for call in calls}
+    for step, sigma in enumerate(sigmas):
+        made = [tuple(call.slots) for call in calls if call.sigma == sigma]
+        row = plan["denser" if step in plan["denser_steps"] else "windows"]
+        assert made[: len(row)] == [window["latents"] for window in row]
+        assert (step in plan["colour_steps"]) == (preset == "balanced" and len(made) > len(row))
+    assert list(plan["curves"]) == ["scene" if preset == "balanced" else "fusion"]
+
+
+@pytest.mark.parametrize(
+    ("sigmas", "windows", "denser_steps"),
+    [("1, 0.9, 0.8, 0.5, 0", "4 or 5", [1, 2]), ("1, 0.5, 0", "4", []), ("0.9, 0.8, 0", "5", [])],
+)
+def test_only_windows_that_some_step_runs_are_shown(sigmas, windows, denser_steps):
+    graph = workflow(length=261, preset="balanced", window_frames=81)
+    graph["5"]["inputs"]["sigmas"] = graph.add("ManualSigmas", sigmas=sigmas)
+    plan = only(graph)["plan"]
+    assert plan["video"].endswith(f" in {windows} windows of 81 and 1 dilated clip")
+    assert " or ".join(str(len(row)) for row in (plan["windows"], plan["denser"]) if row) == windows
+    assert plan["denser_steps"] == denser_steps
 
 
 FILES = {
