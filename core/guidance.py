@@ -1,10 +1,18 @@
-"""Eq. 10 on the model's prediction. Videos are [B, C, T, H, W]."""
+"""Eq. 10 on the model's prediction instead of the state. Videos are [B, C, T, H, W].
 
+Eq. 10 pulls once a step, so more steps pull harder. Changing the prediction changes the equation
+that the sampler solves, which is the same at any step count and under any solver.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from torch import Tensor
+from torch.nn import functional
 
-from .schedules import cosine
+DEEPEST_HOLD = 0.6  # at full strength, the source stands in for the model down to this level
+RELEASE = 0.2  # below this level the model is left alone, so it has the last word
+FEWEST_FREE_STEPS = (1.0, 0.75, 0.45)  # where they start, as shares of the level of the hold
 
 
 @dataclass(frozen=True)
@@ -15,10 +23,36 @@ class Pull:
     layout: float  # of what is left, at low spatial frequencies
 
 
-def pull(start: float, end: float, strength: float, decay: float) -> Pull:
+def hold_level(strength: float) -> float:
+    return round(1 - strength * (1 - DEEPEST_HOLD), 6)
+
+
+def pull(start: float, end: float, strength: float) -> Pull:
     """For the step between two noise levels."""
-    return Pull(float(end >= 0.75), strength * cosine(end, decay))
+    hold = hold_level(strength)
+    if start <= hold:
+        whole = 0.0
+    elif end >= hold - 1e-3:
+        whole = 1.0
+    else:  # as much as an Euler step that was split at the hold would take from the source
+        whole = 1 - (1 - end / hold) / (1 - end / start)
+    return Pull(whole, strength * (end > RELEASE))
+
+
+def respaced_ending(levels: Sequence[float], strength: float) -> list[float]:
+    """New levels for the last steps' starts, if the hold leaves too few to redraw any detail."""
+    hold, starts = hold_level(strength), levels[:-1]
+    count = min(len(FEWEST_FREE_STEPS), len(starts) - 1)
+    if levels[-1] > 0 or sum(level <= hold for level in starts) >= count:
+        return []
+    return [hold * share for share in FEWEST_FREE_STEPS[:count]]
 
 
 def steer(video: Tensor, source: Tensor, pull: Pull) -> None:
-    video.lerp_(source, max(pull.whole, pull.layout))
+    if pull.whole:
+        video.lerp_(source, pull.whole)
+    if pull.layout:
+        size, difference = video.shape[3:], (source - video).flatten(0, 1)
+        coarse = functional.avg_pool2d(difference, 2, ceil_mode=True)
+        smooth = functional.interpolate(coarse, size, mode="bilinear")
+        video.add_(smooth.view(video.shape), alpha=pull.layout)

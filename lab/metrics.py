@@ -100,3 +100,23 @@ def scores(reading: Reading, actions: Tensor, window: int) -> dict[str, Tensor]:
         "seam": torch.cat([steps, pan[..., None]], -1).diff(dim=1).norm(dim=-1).amax(1),
         "prompt": obeys(reading, actions),
     }
+
+
+def fidelity(latents: Tensor, clean: Tensor) -> Tensor:
+    """Each video's peak signal-to-noise ratio to `clean` [B, 3, F, H, W], in dB."""
+    video = codec.decode(Wan21().process_in(latents.float().cpu()))
+    return -10 * (video - clean).square().flatten(1).mean(1).log10()
+
+
+def identity_error(reading: Reading, original: Reading) -> Tensor:
+    """How far each picture's colour and palette are from `original`'s first picture: [B, T]."""
+    pairs = ((reading.colour, original.colour), (reading.palette, original.palette))
+    colour, palette = ((own - first[:, :1]).square().mean(-1).sqrt() for own, first in pairs)
+    return colour + palette
+
+
+def roughness(latents: Tensor) -> tuple[Tensor, Tensor]:
+    """The change from the last frame to the first, and between other frames on average."""
+    video = codec.decode(Wan21().process_in(latents.float().cpu()))
+    steps = (video.roll(-1, 2) - video).square().mean((1, 3, 4)).sqrt()
+    return steps[:, -1], steps[:, :-1].mean(1)

@@ -30,7 +30,7 @@ class SkipResidualGuidance(io.ComfyNode):
                 ),
                 inputs.decay(
                     Guidance.decay,
-                    "How fast the guidance fades as the noise clears (c_r).",
+                    "In paper mode, how fast the guidance fades as the noise clears (c_r).",
                     **inputs.RARE,
                 ),
                 inputs.choice(

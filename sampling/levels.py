@@ -18,3 +18,12 @@ def noise_level(model_sampling: Any, sigma: float) -> float:
         sigma = (timestep - low) / (high - low)
     # Rounded, so that float32's 0.9 counts as the 0.9 that a user typed.
     return round(min(max(sigma, 0.0), 1.0), 6)
+
+
+def sigma_at(model_sampling: Any, level: float) -> float:
+    """The inverse of `noise_level`."""
+    if is_flow(model_sampling):
+        return level
+    ends = torch.tensor([float(model_sampling.sigma_min), float(model_sampling.sigma_max)])
+    low, high = model_sampling.timestep(ends).tolist()
+    return float(model_sampling.sigma(torch.tensor(low + level * (high - low))))

@@ -56,7 +56,7 @@ class Plan:
 
     def step(self, level: float) -> int:
         """A solver may call the model between two levels of the schedule, or a hair off one."""
-        return sum(start > level - 1e-4 for start in self.levels[1:-1])
+        return sum(start > level - 6e-4 for start in self.levels[1:-1])
 
     def local(self, level: float) -> Sequence[Call]:
         """The windows at one noise level."""
@@ -84,9 +84,7 @@ class Plan:
         if settings.mode is GuidanceMode.PAPER:
             return guidance.Pull(settings.strength * schedules.cosine(level, settings.decay), 0.0)
         step = self.step(level)
-        return guidance.pull(
-            self.levels[step], self.levels[step + 1], settings.strength, settings.decay
-        )
+        return guidance.pull(self.levels[step], self.levels[step + 1], settings.strength)
 
     def skips(self, level: float) -> bool:
         """Whether guidance would discard all that the model says at `level`."""
@@ -215,6 +213,9 @@ def make_plan(
     kept: Collection[int] = (),
 ) -> Plan:
     settings, notes = resolve(asked, family, flow)
+    if settings.guidance and settings.guidance.mode is GuidanceMode.LAYOUT:
+        ending = guidance.respaced_ending(levels, settings.guidance.strength)
+        levels = [*levels[: -1 - len(ending)], *ending, levels[-1]]
     length, grid = parts[-1].latents.stop, family.timebase.grid
     if grid > 1 and len(shots(parts)) > 1:
         raise ValueError(f"{family.name} cannot cut between shots. Turn cut off on every span.")

@@ -20,7 +20,7 @@ from .evaluate import Evaluator, Request
 from .families import IMAGE_KEYS, family_of
 from .guidance import Guide
 from .layout import Layout
-from .levels import is_flow, noise_level
+from .levels import is_flow, noise_level, sigma_at
 from .neighbours import Neighbours, refuse_context_windows, refuse_hidden_timelines
 from .planning import Context, make_plan, window_latents
 from .predictor import Predictor
@@ -58,7 +58,7 @@ def sample(
         refuse_hidden_timelines(guider.model_patcher, options)
         add_wrapper_with_key(WrappersMP.PREPARE_SAMPLING, KEY, run.prepare, options, True)
     if run.guide:
-        sampler = run.guide.sampler(sampler)
+        sampler, sigmas = run.guide.sampler(sampler), run.respaced(sigmas)
     add_wrapper_with_key(WrappersMP.SAMPLER_SAMPLE, KEY, run.start, options, True)
     options["context_handler"] = run
     finishes = bool(sigmas[-1] == 0)  # read now: UniPC overwrites it
@@ -112,6 +112,14 @@ class Run:
         video = self.layout.video(shaped)
         video.copy_(self.recipe.mix(video, fresh))
         return shaped
+
+    def respaced(self, sigmas: Tensor) -> Tensor:
+        """The schedule, with any step moved that guidance has moved in the plan."""
+        moved, sampling = sigmas.clone(), self.model_sampling
+        for step, level in enumerate(self.plan.levels):
+            if level != noise_level(sampling, float(sigmas[step])):
+                moved[step] = sigma_at(sampling, level)
+        return moved
 
     def with_kept(self, result: Tensor, original: Tensor) -> Tensor:
         """Kept latents return bit for bit, without the solver's rounding or leftover noise."""

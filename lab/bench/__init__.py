@@ -1,0 +1,72 @@
+"""Measures Diff-VF against ComfyUI's Context Windows, and prints the tables of docs/benchmarks.md."""
+
+import argparse
+import hashlib
+import json
+import logging
+import os
+from pathlib import Path
+
+import comfy.utils
+import torch
+from tqdm import tqdm
+
+from .. import MODEL_FILE, PACK
+from . import direction, enhancement, generation, hardware, schedules
+from .section import Results, Section
+
+SECTIONS: dict[str, Section] = {
+    "generation": generation.SECTION,
+    "schedules": schedules.SECTION,
+    "enhancement": enhancement.SECTION,
+    "direction": direction.SECTION,
+    "overhead": hardware.OVERHEAD,
+    "gpu": hardware.GPU,
+}
+FIRST_SEED = 1000  # the presets were tuned on seeds below this
+
+
+def _fingerprint() -> str:
+    """Changes with the code and the model, so that a checkpoint never outlives what it measured."""
+    folders = ("core", "sampling", "nodes", "lab")
+    files = [MODEL_FILE, *sorted(file for name in folders for file in (PACK / name).rglob("*.py"))]
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:12]
+
+
+def _measure(name: str, count: int, checkpoints: Path) -> Results:
+    """Every row runs on a seed before the next seed does, so that load affects all rows alike."""
+    results = []
+    for seed in tqdm(range(FIRST_SEED, FIRST_SEED + count), name):
+        file = checkpoints / f"{name}-{seed}.json"
+        if not file.exists():
+            file.with_suffix(".part").write_text(json.dumps(SECTIONS[name].measure(seed)))
+            file.with_suffix(".part").replace(file)
+        results.append(json.loads(file.read_text()))
+    return Results(results)
+
+
+def main(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser("dev.py bench", description=__doc__)
+    parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)} (default: all)")
+    parser.add_argument("--seeds", type=int, help="videos per row, instead of each section's own")
+    parser.add_argument("--out", type=Path, default=Path(os.environ["DIFFVF_CACHE"], "bench"))
+    options = parser.parse_args(arguments)
+    if unknown := set(options.sections) - set(SECTIONS):
+        parser.error(
+            f"no section is called {', '.join(unknown)}; choose from {', '.join(SECTIONS)}"
+        )
+
+    torch.set_num_threads(1)  # steadier times; the lab model is too small to gain from more
+    comfy.utils.PROGRESS_BAR_ENABLED = False
+    logging.disable(logging.WARNING)
+    checkpoints = options.out / _fingerprint()
+    checkpoints.mkdir(parents=True, exist_ok=True)
+    for name in options.sections or SECTIONS:
+        if name == "gpu" and not torch.cuda.is_available():
+            print("The gpu section needs a CUDA device, and was not run.")
+            continue
+        results = _measure(name, options.seeds or SECTIONS[name].seeds, checkpoints)
+        text = SECTIONS[name].report(results, options.out)
+        (options.out / f"{name}.md").write_text(text, encoding="utf-8")
+        print(f"\n## {name}\n\n{text}\n")
+    print(f"Tables and pictures are in {options.out}")

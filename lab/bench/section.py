@@ -1,0 +1,47 @@
+"""A part of the benchmark, and the statistics of its tables."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+Rows = dict[str, dict[str, float]]  # row → score → value, for one seed
+
+
+@dataclass(frozen=True)
+class Results:
+    per_seed: Sequence[Rows]
+
+    @property
+    def rows(self) -> list[str]:
+        return list(self.per_seed[0])
+
+    def values(self, row: str, score: str) -> np.ndarray:
+        return np.array([rows[row][score] for rows in self.per_seed if score in rows[row]])
+
+    def mean(self, row: str, score: str) -> float:
+        return float(self.values(row, score).mean())
+
+    def cell(self, row: str, score: str, digits: int = 2, over: str | None = None) -> str:
+        """The mean, or its ratio to the row `over`, ± half of a bootstrapped 95% interval."""
+        values = self.values(row, score)
+        if not len(values):
+            return ""
+        base = self.values(over, score) if over else np.ones_like(values)
+        draws = np.random.default_rng(0).integers(len(values), size=(2000, len(values)))
+        low, high = np.percentile(values[draws].mean(1) / base[draws].mean(1), [2.5, 97.5])
+        margin = round((high - low) / 2, digits)
+        mean = f"{values.mean() / base.mean():.{digits}f}"
+        return f"{mean} ±{margin:.{digits}f}" if margin else mean
+
+
+@dataclass(frozen=True)
+class Section:
+    seeds: int
+    measure: Callable[[int], Rows]
+    report: Callable[[Results, Path], str]  # Markdown; pictures go into the folder
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
