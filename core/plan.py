@@ -118,7 +118,8 @@ def windows(
         shot = part.shot
         bounds = range(shot.start - (geometry.lead_in and shot.start > 0), shot.stop)
         if geometry.loop and part.latents.stop == geometry.length:
-            bounds = range(bounds.start, geometry.period + max(margin, 2))
+            # The last window is centred on the join, which no other window can see.
+            bounds = range(bounds.start, geometry.length + geometry.window // 2)
             for i in range(geometry.length, bounds.stop):
                 fading = (bounds.stop - i) / (bounds.stop - geometry.length + 1)
                 if i - geometry.period not in kept:
@@ -128,7 +129,9 @@ def windows(
         for stretch in _stretches(needed, geometry.window) if needed else []:
             # A crossfade already reaches into the neighbour, so it counts toward the margin.
             start = min(max(stretch.start, part.latents.start) - margin, stretch.start - 1)
-            stop = max(min(stretch.stop, part.latents.stop) + max(margin, 2), stretch.stop)
+            stop = max(min(stretch.stop, part.latents.stop) + margin, stretch.stop)
+            if stretch.stop == geometry.length:
+                stop = bounds.stop
             wanted = range(max(start, bounds.start), min(stop, bounds.stop))
             starts += _starts(geometry, wanted, bounds)
         own = [_window(geometry, start, bounds, shot) for start in dict.fromkeys(starts)]

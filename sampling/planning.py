@@ -24,6 +24,7 @@ from .settings import (
 )
 
 log = logging.getLogger("Diff-VF")
+LOOP_RELEASE = 0.4
 MOTION_LEVELS = (0.75, 0.95)  # above, little shows through the noise; below, paths are set
 
 
@@ -75,6 +76,16 @@ class Plan:
         """The dilated calls at one noise level."""
         dilation = self.settings.dilation
         return self.clips if dilation and dilation.applies(level) else []
+
+    def ties_first_latent(self, level: float) -> bool:
+        """A causal latent 0 is outside a loop's ring, so it is held between its two neighbours.
+
+        The last steps are the model's, to make a proper first latent of it. A given first frame
+        is never moved.
+        """
+        free = not self.context.has_image and any(0 in call.counted for call in self.windows[:1])
+        early = level >= LOOP_RELEASE and level > self.levels[-2] * (self.levels[-1] == 0)
+        return self.geometry.loop and self.geometry.causal and free and early
 
     def pull(self, level: float) -> guidance.Pull:
         """How far the step at `level` is drawn toward the source."""
@@ -181,14 +192,16 @@ def _geometry(windows: Windows, family: Family, length: int) -> Geometry:
     )
 
 
-def resolve(settings: Settings, family: Family, flow: bool) -> tuple[Settings, list[str]]:
+def resolve(
+    settings: Settings, family: Family, flow: bool, timed: bool
+) -> tuple[Settings, list[str]]:
     """The settings that will apply, and a note on each that will not."""
     if settings.guidance and settings.guidance.strength == 0:
         settings = replace(settings, guidance=None)
     if long_video := settings.long_video:
         frames = settings.windows.frames if settings.windows else long_video.window_frames
         frames = family.timebase.frames(window_latents(frames, family))
-        settings = presets.expand(settings, long_video, frames, flow)
+        settings = presets.expand(settings, long_video, frames, flow, timed)
     notes = []
     if settings.fuse and not settings.dilation:
         notes.append("Local-Global Fuse does nothing without a Temporal Extended Sampler.")
@@ -212,7 +225,7 @@ def make_plan(
     levels: Sequence[float],
     kept: Collection[int] = (),
 ) -> Plan:
-    settings, notes = resolve(asked, family, flow)
+    settings, notes = resolve(asked, family, flow, timed=len(parts) > 1)
     if settings.guidance and settings.guidance.mode is GuidanceMode.LAYOUT:
         ending = guidance.respaced_ending(levels, settings.guidance.strength)
         levels = [*levels[: -1 - len(ending)], *ending, levels[-1]]

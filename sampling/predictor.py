@@ -50,6 +50,9 @@ class Predictor:
             dilated = ((call, [self._clip(call, own) for own in each]) for call, each in pending)
             videos = [self.layout.video(outputs[n]) for n in wanted]
             self.fuse(videos, dilated, self.plan.fusion(level))
+        if self.plan.ties_first_latent(level):
+            for video in (self.layout.video(outputs[n]) for n in wanted):
+                video[:, :, 0] = (video[:, :, -1] + video[:, :, 1]) / 2
         return outputs
 
     def _clip(self, call: Call, streams: Sequence[Tensor]) -> Tensor:

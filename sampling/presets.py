@@ -27,25 +27,28 @@ def _paper(flow: bool) -> tuple[Noise, Windows, Dilation, Fuse]:
     )
 
 
-def _balanced(window_frames: int) -> tuple[Noise, Windows, Dilation, Fuse]:
+def _balanced(window_frames: int, timed: bool) -> tuple[Noise, Windows, Dilation, Fuse]:
     """Few windows, held together by a correction instead of by overlap."""
     overlap, extra = window_frames // 4, window_frames // 10
     return (
-        Noise(0.05, every_step=0.4),
+        # Shared noise repeats motion, which would hold back a new prompt's action.
+        Noise(0.5 if timed else 0.25, every_step=0.4),
         Windows(overlap_frames=overlap, spacing=Spacing.EVEN, extra_overlap_frames=extra),
         Dilation(max_noise=1.0, min_noise=0.6),
-        Fuse(0.75, 10.0, Fusion.CORRECT),
+        Fuse(0.8, 10.0, Fusion.CORRECT),
     )
 
 
-def expand(settings: Settings, long_video: LongVideo, window_frames: int, flow: bool) -> Settings:
+def expand(
+    settings: Settings, long_video: LongVideo, window_frames: int, flow: bool, timed: bool
+) -> Settings:
     """The preset's values for every part that no separate node has set."""
     if long_video.preset is Preset.PAPER:
         noise, windows, dilation, fuse = _paper(flow)
     else:
-        noise, windows, dilation, fuse = _balanced(window_frames)
+        noise, windows, dilation, fuse = _balanced(window_frames, timed)
         if long_video.preset is Preset.FAST:
-            windows = replace(windows, reuse=0.3)
+            windows = replace(windows, reuse=0.5)
     return Settings(
         settings.noise or noise,
         settings.windows or replace(windows, frames=window_frames, loop=long_video.loop),

@@ -80,4 +80,4 @@ def _report(results: Results, folder: Path) -> str:
     return table(header, map(line, results.rows))
 
 
-SECTION = Section(24, _measure, _report)
+SECTION = Section(18, _measure, _report)

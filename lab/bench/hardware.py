@@ -66,8 +66,11 @@ def _free_model() -> Any:
 
 def _overhead(seed: int) -> Rows:
     rows, variants = {}, {"No windows": _free_model(), **_variants(_free_model())}
-    del variants["`fast`"]  # it would skip this model's steps, which would flatter it
-    for latents, steps in ((81, 6), (810, 3)):
+    del (
+        variants["`fast`"],
+        variants["`paper`"],
+    )  # `fast` would skip nearly all of this model's steps
+    for latents, steps in ((81, 8), (810, 2)):
         shape = (1, 16, latents, 90, 160)
         for name, model in variants.items():
             work = partial(_sample, model, shape, steps, seed)
@@ -114,5 +117,5 @@ def _gpu_report(results: Results, folder: Path) -> str:
     return table([torch.cuda.get_device_name(), "Seconds", "÷ core", "Peak GiB"], rows)
 
 
-OVERHEAD = Section(2, _overhead, _overhead_report)
+OVERHEAD = Section(1, _overhead, _overhead_report)
 GPU = Section(1, _gpu, _gpu_report)

@@ -47,4 +47,4 @@ def _report(results: Results, folder: Path) -> str:
     )
 
 
-SECTION = Section(60, _measure, _report)
+SECTION = Section(48, _measure, _report)
