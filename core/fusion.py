@@ -82,5 +82,7 @@ def recolour(video: Tensor, changes: Tensor, latents: Sequence[int], period: int
     share = (now - times[after - 1]) / (times[after] - times[after - 1]).clamp(min=1)
     earlier, later = changes[:, sources[after - 1]], changes[:, sources[after]]
     change = earlier.lerp(later, share.clamp(0, 1)[:, None, None]).to(video.device)
-    mixing, shift, rows = change[..., :-1], change[..., -1:], _rows(video)
-    rows += (mixing @ rows).add_(shift - mixing @ rows.mean(3, keepdim=True))
+    # A few latents at a time, so that no second video is allocated.
+    for rows, own in zip(_rows(video).split(8, 1), change.split(8, 1), strict=True):
+        mixing, shift = own[..., :-1], own[..., -1:]
+        rows += (mixing @ rows).add_(shift - mixing @ rows.mean(3, keepdim=True))

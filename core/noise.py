@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
 from .shuffle import base_frames
-from .slices import along, take
 
 
 @dataclass(frozen=True)
@@ -17,14 +17,12 @@ class Recipe:
     base: tuple[int, ...]
     own: tuple[int, ...]
 
-    def mix(self, noise: Tensor, fresh: float) -> Tensor:
-        """Eq. 1 on [B, C, T, H, W], where `fresh` is w. The variance stays 1; zeros stay zeros."""
-        # In a shot's first clip both terms are the latent's own noise, which passes unchanged.
-        ws = [0.0 if base == latent else fresh for latent, base in enumerate(self.base)]
-        shared = take(noise, self.base, 2) * along([math.sqrt(1 - w) for w in ws], noise, 2)
-        return shared.addcmul_(
-            take(noise, self.own, 2), along([math.sqrt(w) for w in ws], noise, 2)
-        )
+    def mix(self, noise: Tensor, fresh: float, out: Tensor) -> None:
+        """Eq. 1 on [B, C, T, H, W], where `fresh` is w. `out` starts as a copy of `noise`."""
+        for latent, (base, own) in enumerate(zip(self.base, self.own, strict=True)):
+            if base != latent:
+                mixed = torch.mul(noise[:, :, base], math.sqrt(1 - fresh), out=out[:, :, latent])
+                mixed.add_(noise[:, :, own], alpha=math.sqrt(fresh))
 
 
 def rotated(shots: Sequence[range], window: int) -> Recipe:

@@ -44,7 +44,9 @@ class Evaluator:
         """For each view in order: for each cond list, the x0 of each stream."""
         family = self.layout.family
         shareable = family.batches and can_share_a_pass(request.conds, family.unbatched)
-        size = calls_per_pass(request.options) if shareable else 1
+        per_slot = request.x.numel() // self.layout.shapes[0][family.axis]
+        call_size = per_slot * max((len(view.slots) for view in views), default=0)
+        size = calls_per_pass(request.options, call_size) if shareable else 1
         for _, alike in groupby(views, key=lambda view: len(view.slots)):
             pending = list(alike)
             for first in range(0, len(pending), size):

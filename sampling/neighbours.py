@@ -12,6 +12,7 @@ from .view import View
 
 Options = dict[str, Any]
 PER_CALL_WRAPPERS = (WrappersMP.CALC_COND_BATCH, WrappersMP.APPLY_MODEL, WrappersMP.DIFFUSION_MODEL)
+FULL_DEVICE = 2**20  # latent values in a call; from here on, a batch costs memory and saves no time
 
 
 def refuse_context_windows(options: Options) -> None:
@@ -46,7 +47,7 @@ def refuse_hidden_timelines(patcher: Any, options: Options) -> None:
         )
 
 
-def calls_per_pass(options: Options) -> int:
+def calls_per_pass(options: Options, call_size: int) -> int:
     """How many calls may go to ComfyUI at once, for it to batch them or spread them over GPUs.
 
     Two per device keep the largest pass the same at any length. Other people's patches may assume
@@ -59,7 +60,9 @@ def calls_per_pass(options: Options) -> int:
     patched = inner.get("patches") or inner.get("patches_replace")
     if patched or wrappers - {"torch.compile"} or "model_function_wrapper" in options:
         return 1
-    return len(options.get("multigpu_clones", [None])) * (1 if wrappers else 2)
+    return len(options.get("multigpu_clones", [None])) * (
+        1 if wrappers or call_size > FULL_DEVICE else 2
+    )
 
 
 class Neighbours:

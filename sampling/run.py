@@ -109,8 +109,7 @@ class Run:
 
     def hybrid(self, noise: Tensor, fresh: float) -> Tensor:
         shaped = noise.clone(memory_format=torch.contiguous_format)
-        video = self.layout.video(shaped)
-        video.copy_(self.recipe.mix(video, fresh))
+        self.recipe.mix(self.layout.video(noise), fresh, self.layout.video(shaped))
         return shaped
 
     def respaced(self, sigmas: Tensor) -> Tensor:

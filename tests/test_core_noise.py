@@ -38,13 +38,14 @@ def test_unit_variance_and_correlation_with_the_first_clip(window, length, fresh
         else recipe(length, window, 1, False)[0]
     )
     drawn = torch.randn(1, 4, length, 40, 40, generator=torch.manual_seed(0))
-    mixed = chosen.mix(drawn, fresh)
+    chosen.mix(drawn, fresh, mixed := drawn.clone())
     assert torch.equal(mixed[:, :, :window], drawn[:, :, :window])
     rows = mixed.movedim(2, 0).flatten(1)
     assert rows.var(1).tolist() == pytest.approx([1] * length, abs=0.08)
     expected = math.sqrt(1 - fresh) * torch.eye(window)[list(chosen.base[window:])]
     torch.testing.assert_close(rows.corrcoef()[window:, :window], expected, atol=0.06, rtol=0)
-    assert not chosen.mix(torch.zeros_like(drawn), fresh).any()
+    chosen.mix(zeros := torch.zeros_like(drawn), fresh, mixed := zeros.clone())
+    assert not mixed.any()
 
 
 @given(st.integers(2, 24), st.integers(25, 100), st.booleans(), st.data())

@@ -65,17 +65,14 @@ def _free_model() -> Any:
 
 
 def _overhead(seed: int) -> Rows:
-    rows, variants = {}, {"No windows": _free_model(), **_variants(_free_model())}
-    del (
-        variants["`fast`"],
-        variants["`paper`"],
-    )  # `fast` would skip nearly all of this model's steps
-    for latents, steps in ((81, 8), (810, 2)):
+    rows, variants = {}, _variants(_free_model())
+    for latents, steps in ((81, 20), (810, 4)):
         shape = (1, 16, latents, 90, 160)
-        for name, model in variants.items():
-            work = partial(_sample, model, shape, steps, seed)
-            memory = peak_bytes(work) / (4 * torch.Size(shape).numel())
-            rows[f"{latents} | {name}"] = {"seconds": work() / steps, "memory": memory}
+        # Not `fast`, which would skip most of this model's steps.
+        for name in (CORE, "`balanced`"):
+            work = partial(_sample, variants[name], shape, seed=seed)
+            memory = peak_bytes(partial(work, 1)) / (4 * torch.Size(shape).numel())
+            rows[f"{latents} | {name}"] = {"seconds": work(steps) / steps, "memory": memory}
     return rows
 
 
