@@ -177,10 +177,8 @@ def under_each_prompt(clips: Sequence[Call], parts: Sequence[Part]) -> list[Call
 def a_few(clips: Sequence[Call], parts: Sequence[Part]) -> list[Call]:
     """Enough of a shot's clips for a correction: about two of their latents in every window.
 
-    They take the shot's first prompt, so a later action cannot leak into earlier seconds.
+    Each runs under every prompt of the shot, so more prompts get fewer clips.
     """
-    count = max(1, round(len(clips) / 5))
-    first = next(n for n, part in enumerate(parts) if clips[0].latents[0] in part.shot)
-    return [
-        replace(clips[(2 * n + 1) * len(clips) // (2 * count)], part=first) for n in range(count)
-    ]
+    prompts = sum(clips[0].latents[0] in part.shot for part in parts)
+    count = max(1, round(len(clips) / 5 / prompts))
+    return [clips[(2 * n + 1) * len(clips) // (2 * count)] for n in range(count)]

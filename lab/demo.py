@@ -4,11 +4,15 @@ import argparse
 import os
 import threading
 import webbrowser
+from fractions import Fraction
 from pathlib import Path
 
-from . import MODEL_FILE, server
+from comfy_api.latest import InputImpl, Types
+
+from . import MODEL_FILE, server, trial
 from .client import Graph, Link
-from .world import FPS, NATIVE_FRAMES
+from .degrade import blurred
+from .world import ACTIONS, FPS, NATIVE_FRAMES
 
 FRAMES = 141  # four times the model's nine latents
 PIXELS = 64
@@ -17,13 +21,13 @@ PIXELS = 64
 class Demo(Graph):
     """The loaders, prompt and empty latent that every demo video shares."""
 
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, action: str = "circles") -> None:
         super().__init__()
         self.seed = seed
         loaded = self.add("UNETLoader", unet_name=MODEL_FILE.name, weight_dtype="default")
         self.model = self.add("ModelSamplingSD3", model=loaded, shift=5.0)
         self.vae, clip = self.add("LabVAE"), self.add("LabTextEncoder")
-        self.positive = self.add("CLIPTextEncode", clip=clip, text="a shape circles")
+        self.positive = self.add("CLIPTextEncode", clip=clip, text=f"a shape {action}")
         self.negative = self.add("CLIPTextEncode", clip=clip, text="")
 
     def long_video(self) -> Link:
@@ -93,6 +97,22 @@ def generation(seed: int) -> Demo:
     return demo
 
 
+def enhancement(seed: int, file: Path) -> Demo:
+    """Writes a small video to `file`, and returns the workflow that enlarges and enhances it."""
+    video, scenes = trial.true_videos(seed)
+    small = blurred(video)[0].movedim(0, -1)
+    InputImpl.VideoFromComponents(Types.VideoComponents(small, Fraction(FPS))).save_to(str(file))
+
+    demo = Demo(seed, ACTIONS[scenes.action[0]])
+    frames = demo.add("GetVideoComponents", video=demo.add("LoadVideo", file=file.name))
+    size = {"width": PIXELS, "height": PIXELS, "crop": "disabled"}
+    enlarged = demo.add("ImageScale", image=frames, upscale_method="bicubic", **size)
+    source = demo.add("VAEEncode", pixels=enlarged, vae=demo.vae)
+    guided = demo.add("DiffVFSkipResidualGuidance", model=demo.long_video(), source=source)
+    demo.save("before-and-after-enhancing", enlarged, demo.sample(guided, source, denoise=0.7))
+    return demo
+
+
 def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser("dev.py demo", description=__doc__)
     parser.add_argument("--open", action="store_true", help="keep the server up and open a browser")
@@ -107,8 +127,12 @@ def main(arguments: list[str]) -> None:
             f"Sampling {FRAMES} frames, three ways, from a model trained on {NATIVE_FRAMES}",
             flush=True,
         )
-        result = client.run(generation(options.seed))
-        files = [file for output in result.outputs.values() for file in output["images"]]
+        outputs = list(client.run(generation(options.seed)).outputs.values())
+        print("Enhancing a small video file", flush=True)
+        outputs += client.run(enhancement(options.seed, base / "input/small.mp4")).outputs.values()
+        files = [
+            file for output in outputs for file in output["images"] if file["type"] == "output"
+        ]
         print("Saved (side by side: Diff-VF, plain windows, Context Windows):")
         for name in sorted(file["filename"] for file in files):
             print(" ", base / "output" / name)

@@ -115,8 +115,8 @@ def identity_error(reading: Reading, original: Reading) -> Tensor:
     return colour + palette
 
 
-def roughness(latents: Tensor) -> tuple[Tensor, Tensor]:
-    """The change from the last frame to the first, and between other frames on average."""
+def roughness(latents: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The change from the last frame to the first, between any others, and between latents."""
     video = codec.decode(Wan21().process_in(latents.float().cpu()))
     steps = (video.roll(-1, 2) - video).square().mean((1, 3, 4)).sqrt()
-    return steps[:, -1], steps[:, :-1].mean(1)
+    return steps[:, -1], steps[:, :-1].mean(1), steps[:, 4:-1:4].mean(1)

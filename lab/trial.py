@@ -71,6 +71,21 @@ def generate(patched: Any, seed: int, latents: int = LONG, count: int = 1, **inp
     return sample(patched, seed, prompt(actions_for(seed, count)), empty(latents, count), **inputs)
 
 
+def from_image(video: Tensor, actions: Tensor, frames: int) -> tuple[list[Any], dict[str, Any]]:
+    """The prompt and latent of the stock image-to-video node, given `video`'s one frame."""
+    text, image = prompt(actions), codec.to_pixels(video)[0]
+    inputs = {
+        "width": image.shape[2],
+        "height": image.shape[1],
+        "length": frames,
+        "start_image": image,
+    }
+    positive, _, latent = host.outputs(
+        "WanImageToVideo", positive=text, negative=text, vae=codec.LabVAE(), **inputs
+    )
+    return positive, latent
+
+
 def preset(name: str = "balanced", **inputs: Any) -> Any:
     return run(
         "DiffVFLongVideo", model=model(), preset=name, window_frames=world.NATIVE_FRAMES, **inputs

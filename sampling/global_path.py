@@ -1,7 +1,7 @@
 """The two ways in which dilated clips change the windows' prediction (Eq. 8)."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import groupby
 
 import torch
 from torch import Tensor
@@ -36,28 +36,39 @@ class Blend:
 class Correct:
     """A few clips correct the scene and the colours of the whole video."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, like: Tensor) -> None:
         self.plan = plan
+        self.weights = {call: along(call.weights, like, 2) for call in plan.clips}
         self.free = {latent for call in plan.windows for latent in call.counted}
+        answered = {latent for call in plan.clips for latent in call.counted}
+        self.counted, self.kept = answered & self.free, answered - self.free
 
     def __call__(self, videos: Sequence[Tensor], answers: Answers, weight: float) -> None:
-        for part, own in groupby(answers, key=lambda answer: answer[0].part):
-            clips = list(own)
+        # Each latent takes the clip's answer under its own prompt, as it does the windows'. What
+        # the prompts ask to be different is then no error.
+        by_shot: dict[range, dict[tuple[int, ...], Tensor]] = defaultdict(dict)
+        for call, predictions in answers:
+            clips = by_shot[self.plan.parts[call.part].shot]
+            weighted = torch.stack(list(predictions)).mul_(self.weights[call])
+            clips[call.latents] = weighted.add_(clips.get(call.latents, 0))
+        for shot, clips in by_shot.items():
             for n, video in enumerate(videos):
-                found = [self._free_part(video, call, each[n]) for call, each in clips]
+                found = [
+                    self._free_part(video, latents, each[n]) for latents, each in clips.items()
+                ]
                 if found := [(latents, clip) for latents, clip in found if len(latents) > 1]:
-                    self._correct(video, found, self.plan.parts[part].shot, weight)
+                    self._correct(video, found, shot, weight)
 
-    def _free_part(self, video: Tensor, call: Call, clip: Tensor) -> tuple[list[int], Tensor]:
+    def _free_part(
+        self, video: Tensor, latents: Sequence[int], clip: Tensor
+    ) -> tuple[list[int], Tensor]:
         """The clip without its kept latents, but with what it got wrong about them put right."""
-        kept = [n for n, latent in enumerate(call.latents) if latent not in self.free]
-        slots = [
-            n for n, latent in enumerate(call.latents) if latent in self.free and call.weights[n]
-        ]
+        kept = [n for n, latent in enumerate(latents) if latent in self.kept]
+        slots = [n for n, latent in enumerate(latents) if latent in self.counted]
         if kept and self.plan.context.kept_look_noisy:
-            known = take(video, [call.latents[n] for n in kept], 2)
+            known = take(video, [latents[n] for n in kept], 2)
             clip = clip + (known - take(clip, kept, 2)).mean(2, keepdim=True)
-        return [call.latents[n] for n in slots], take(clip, slots or [0], 2)
+        return [latents[n] for n in slots], take(clip, slots or [0], 2)
 
     def _correct(
         self, video: Tensor, clips: list[tuple[list[int], Tensor]], shot: range, weight: float

@@ -252,4 +252,6 @@ def _clips(settings: Settings, geometry: Geometry, parts: Sequence[Part]) -> lis
     by_shot = plan.dilated(geometry, parts, settings.dilation.clips is Clips.PAPER)
     if settings.fuse.mode is Fusion.BLEND:
         return plan.under_each_prompt([clip for clips in by_shot for clip in clips], parts)
-    return [call for clips in by_shot for call in plan.a_few(clips, parts)]
+    # Each of these is weighted on its own, since they are never mixed with one another.
+    chosen = [clip for clips in by_shot for clip in plan.a_few(clips, parts)]
+    return [call for clip in chosen for call in plan.under_each_prompt([clip], parts)]

@@ -26,7 +26,7 @@ class Predictor:
             call: layout.view(call) for call in (*plan.windows, *plan.denser, *plan.clips)
         }
         corrects = plan.settings.fuse and plan.settings.fuse.mode is Fusion.CORRECT
-        self.fuse = Correct(plan) if corrects else Blend(plan, layout.video(known))
+        self.fuse = (Correct if corrects else Blend)(plan, layout.video(known))
 
     def __call__(
         self, request: Request, level: float, finished: Callable[[Call, float], None]

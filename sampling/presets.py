@@ -29,14 +29,15 @@ def _paper(flow: bool) -> tuple[Noise, Windows, Dilation, Fuse]:
 
 def _balanced(window_frames: int, timed: bool) -> tuple[Noise, Windows, Dilation, Fuse]:
     """Few windows, held together by a correction instead of by overlap."""
-    overlap, extra = window_frames // 4, window_frames // 10
-    return (
-        # Shared noise repeats motion, which would hold back a new prompt's action.
-        Noise(0.5 if timed else 0.25, every_step=0.4),
-        Windows(overlap_frames=overlap, spacing=Spacing.EVEN, extra_overlap_frames=extra),
-        Dilation(max_noise=1.0, min_noise=0.6),
-        Fuse(0.8, 10.0, Fusion.CORRECT),
-    )
+    noise, dilation = Noise(0.25, every_step=0.4), Dilation(max_noise=1.0, min_noise=0.6)
+    windows = Windows(overlap_frames=window_frames // 4, spacing=Spacing.EVEN)
+    if timed:
+        # Shared noise repeats motion, which would hold back a new prompt's action. And each prompt
+        # brings windows and a clip of its own, so there are fewer calls to spare.
+        noise, dilation = replace(noise, fresh=0.5), replace(dilation, min_noise=0.75)
+    else:
+        windows = replace(windows, extra_overlap_frames=window_frames // 10)
+    return noise, windows, dilation, Fuse(0.8, 10.0, Fusion.CORRECT)
 
 
 def expand(

@@ -8,7 +8,7 @@ import comfy.model_management
 import pytest
 import torch
 from support.models import empty, text, tiny
-from support.running import dilated, long_video, passes, sample, spied, windows
+from support.running import advanced, dilated, long_video, passes, sample, spied, windows
 
 from lab.host import run
 
@@ -67,25 +67,6 @@ def test_a_batch_equals_its_items_run_singly(wan, patch):
     batch = sample(patch(wan), empty(13, batch=2), cfg=2.0)
     singles = [sample(patch(wan), {**empty(13), "batch_index": [n]}, cfg=2.0) for n in range(2)]
     torch.testing.assert_close(batch, torch.cat(singles), atol=1e-4, rtol=0)
-
-
-def advanced(model, latent, start, end, steps=4):
-    return run(
-        "KSamplerAdvanced",
-        model=model,
-        add_noise="disable" if start else "enable",
-        noise_seed=0 if start else 3,
-        steps=steps,
-        cfg=1.0,
-        sampler_name="euler",
-        scheduler="simple",
-        positive=text(0),
-        negative=text(1),
-        latent_image=latent,
-        start_at_step=start,
-        end_at_step=end,
-        return_with_leftover_noise="enable" if end < steps else "disable",
-    )
 
 
 @PATCHES

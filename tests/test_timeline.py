@@ -84,7 +84,7 @@ def test_extra_calls_go_only_to_the_transitions(wan):
         _, timed = prompts_heard(
             model, combined(span(1, 0, 4, fade=0.5), span(2, 4, fade=0.5)), latents, steps=1
         )
-        assert len(timed) - len(plain) <= 1
+        assert len(timed) - len(plain) <= 2  # a window, and a clip under the new prompt
         assert all(len(call.x) == 1 for call in timed)
 
 

@@ -1,4 +1,4 @@
-"""Measures Diff-VF against ComfyUI's Context Windows, and prints the tables of docs/benchmarks.md."""
+"""Measures Diff-VF against ComfyUI's Context Windows, for docs/benchmarks.md."""
 
 import argparse
 import hashlib

@@ -5,7 +5,7 @@ from pathlib import Path
 import torch
 
 from .. import codec, metrics, trial, world
-from ..host import outputs, run
+from ..host import run
 from ..trial import LONG, WINDOW
 from .section import Results, Rows, Section, table
 
@@ -23,17 +23,7 @@ def _start_image(seed: int) -> Rows:
         "Context Windows, retain first frame": (trial.core(retain_first_frame=True), FRAMES),
     }
     for name, (model, frames) in methods.items():
-        text, image = trial.prompt(scenes.action), codec.to_pixels(video)[0]
-        size = {"width": image.shape[2], "height": image.shape[1], "length": frames}
-        positive, _, latent = outputs(
-            "WanImageToVideo",
-            positive=text,
-            negative=text,
-            vae=codec.LabVAE(),
-            start_image=image,
-            **size,
-        )
-        made = trial.sample(model, seed, positive, latent)
+        made = trial.sample(model, seed, *trial.from_image(video, scenes.action, frames))
         reading, scores = metrics.read(made.latents), made.scores(scenes.action)
         rows[f"Start image: {name}"] = {
             "identity error at the end": float(
@@ -84,10 +74,11 @@ def _loop(seed: int) -> Rows:
     rows = {}
     for name, loop in (("on", True), ("off", False)):
         made = trial.generate(trial.preset(loop=loop), seed)
-        join, ordinary = metrics.roughness(made.latents)
+        join, ordinary, between_latents = metrics.roughness(made.latents)
         scores = made.scores(trial.actions_for(seed))
         rows[f"Loop: {name}"] = {
             "join ÷ ordinary step": float(join / ordinary),
+            "join ÷ step between latents": float(join / between_latents),
             "motion": scores["motion"],
             "pan": scores["pan"],
         }

@@ -1,4 +1,4 @@
-"""Costs at real sizes: our own overhead around a model that is free, and a full-size Wan on a GPU."""
+"""Costs at real sizes: our overhead around a model that is free, and a full Wan on a GPU."""
 
 import time
 from functools import cache, partial

@@ -79,3 +79,23 @@ def passes(model):
         yield shapes
     finally:
         hook.remove()
+
+
+def advanced(model, latent, start, end, steps=4):
+    """One of the samplers of a split schedule."""
+    return run(
+        "KSamplerAdvanced",
+        model=model,
+        add_noise="disable" if start else "enable",
+        noise_seed=0 if start else 3,
+        steps=steps,
+        cfg=1.0,
+        sampler_name="euler",
+        scheduler="simple",
+        positive=text(0),
+        negative=text(1),
+        latent_image=latent,
+        start_at_step=start,
+        end_at_step=end,
+        return_with_leftover_noise="enable" if end < steps else "disable",
+    )
