@@ -103,7 +103,7 @@ def test_the_step_count_does_not_change_what_a_setting_means(wan):
 
     normalised, literal = distances("layout"), distances("paper")
     assert max(normalised) / min(normalised) < 1.15
-    assert literal[0] / literal[-1] > 1.15
+    assert max(literal) / min(literal) > 1.5
 
 
 @pytest.mark.parametrize("sampler", ["euler", "dpmpp_2m", "uni_pc"])
