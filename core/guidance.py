@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from torch import Tensor
 from torch.nn import functional
 
+from .schedules import LEVEL_ROUNDING
+
 DEEPEST_HOLD = 0.6  # at full strength, the source stands in for the model down to this level
 RELEASE = 0.2  # below this level the model is left alone, so it has the last word
 FEWEST_FREE_STEPS = (1.0, 0.75, 0.45)  # where they start, as shares of the level of the hold
@@ -32,20 +34,21 @@ def pull(start: float, end: float, strength: float) -> Pull:
     hold = hold_level(strength)
     if start <= hold:
         whole = 0.0
-    elif end >= hold - 1e-3:
+    elif end >= hold - LEVEL_ROUNDING:
         whole = 1.0
     else:  # as much as an Euler step that was split at the hold would take from the source
         whole = 1 - (1 - end / hold) / (1 - end / start)
     return Pull(whole, strength * (end > RELEASE))
 
 
-def respaced_ending(levels: Sequence[float], strength: float) -> list[float]:
-    """New levels for the last steps' starts, if the hold leaves too few to redraw any detail."""
+def respaced(levels: Sequence[float], strength: float) -> Sequence[float]:
+    """The schedule, with a new ending if the hold would leave too few steps to redraw detail."""
     hold, starts = hold_level(strength), levels[:-1]
-    count = min(len(FEWEST_FREE_STEPS), len(starts) - 1)
-    if levels[-1] > 0 or sum(level <= hold for level in starts) >= count:
-        return []
-    return [hold * share for share in FEWEST_FREE_STEPS[:count]]
+    held = [level for level in starts if level > hold]
+    if levels[-1] > 0 or not held or len(starts) - len(held) >= len(FEWEST_FREE_STEPS):
+        return levels
+    ending = [round(hold * share, 6) for share in FEWEST_FREE_STEPS]
+    return [*held[: max(1, len(starts) - len(ending))], *ending, 0.0]
 
 
 def steer(video: Tensor, source: Tensor, pull: Pull) -> None:

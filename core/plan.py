@@ -119,11 +119,12 @@ def windows(
         bounds = range(shot.start - (geometry.lead_in and shot.start > 0), shot.stop)
         if geometry.loop and part.latents.stop == geometry.length:
             # The last window is centred on the join, which no other window can see.
-            bounds = range(bounds.start, geometry.length + geometry.window // 2)
-            for i in range(geometry.length, bounds.stop):
-                fading = (bounds.stop - i) / (bounds.stop - geometry.length + 1)
-                if i - geometry.period not in kept:
-                    share.setdefault(i - geometry.period, fading)
+            reach = min(
+                geometry.length + geometry.window // 2, geometry.period + parts[0].shot.stop
+            )
+            bounds = range(bounds.start, reach)
+            if geometry.causal not in kept:  # under another prompt, it counts only at the join
+                share.setdefault(int(geometry.causal), 1.0)
         needed = sorted(i for i in part.shares() if geometry.loop or i not in kept)
         starts = []
         for stretch in _stretches(needed, geometry.window) if needed else []:

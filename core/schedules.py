@@ -2,6 +2,8 @@
 
 import math
 
+LEVEL_ROUNDING = 6e-4  # discrete models round a level to 1/999, and some solvers nudge it
+
 
 def cosine(level: float, exponent: float) -> float:
     """The curve of Eq. 9 and 10: 1 in pure noise, 0 at the end."""

@@ -12,7 +12,7 @@ _NUMBER = r"(?:\d+(?:[.,]\d+)?|\.\d+)"
 _SECONDS = r"(?:(?:seconds?|secs?|s)(?![^\W\d])|秒)"
 _MINUTES = r"(?:minutes?|mins?|m)(?![^\W\d])"
 _TIME = (
-    rf"\d+(?:[:：]\d\d(?!\d)){{1,2}}(?:[.,]\d+)?(?: ?{_SECONDS})?"
+    rf"\d+(?:[:：]\d\d(?!\d)){{1,2}}(?:[.,]\d+(?![\d:：]*[:：]\d\d[-–—~→ ]))?(?: ?{_SECONDS})?"
     rf"|{_NUMBER} ?{_MINUTES}(?: ?{_NUMBER} ?{_SECONDS})?"
     rf"|{_NUMBER} ?{_SECONDS}"
     rf"|{_NUMBER} ?(?:frames?|fr|f)(?![^\W\d])"
@@ -26,7 +26,7 @@ _RANGE = (
 )
 _LINE = re.compile(
     rf"(?:[-*•–] )?[\[( ]*(?:at )?(?:{_RANGE}|(?P<at>{_TIME}|0(?![.,:：]?\d)))[\]) ]*"
-    r"(?P<cut>[-–—:,： ]*(?:\[cut\]|\(cut\)|cut ?[:：]))?[-–—:：=|>,; ]*(?P<prompt>.*)",
+    r"(?P<cut>[-–—:,： ]*(?:\[cut\]|\(cut\)|cut ?(?:[:：]|[-–—] )))?[-–—:：=|>,; ]*(?P<prompt>.*)",
     re.IGNORECASE,
 )
 
@@ -87,6 +87,10 @@ def _cue(number: int, line: str, fps: float) -> Cue:
         raise ValueError(f"it does not begin with a time, {EXAMPLES}")
     if not match["prompt"]:
         raise ValueError("it has a time but no prompt. Put both on one line")
+    if match["end"] and re.search(r" [-–—] \d+0s \w", line[: match.start("prompt") + 1]):
+        raise ValueError(
+            f"'{match['end']}' may be an end time or a decade. Put a colon before the prompt"
+        )
     start, end = (_seconds(match["at"], fps), math.nan) if match["at"] else _range(match, fps)
     return Cue(start, end, bool(match["cut"]), match["prompt"], number)
 

@@ -31,7 +31,8 @@ class LocalGlobalFuse(io.ComfyNode):
                     "mode",
                     Fuse.mode,
                     "blend: run every dilated clip and mix it in (Eq. 8). correct: run a "
-                    "few, and take only their scene and colours, which leaves motion alone.",
+                    "few, and take only their scene and colours, which leaves motion alone. "
+                    "The colours do not decay.",
                 ),
             ],
             outputs=inputs.patched_model(),

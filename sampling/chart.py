@@ -8,7 +8,7 @@ from typing import Any
 from ..core.plan import Call
 from ..core.timeline import Part, Span
 from .families import Family
-from .planning import Plan
+from .plan import Plan
 from .settings import Fusion
 
 TICK_SECONDS = (0.5, 1, 2, 5, 10, 20, 30, 60, 120, 300, 600)

@@ -9,7 +9,7 @@ from torch import Tensor
 from ..core import fusion
 from ..core.plan import Call
 from ..core.slices import add_at, along, take
-from .planning import Plan
+from .plan import Plan
 
 # Each dilated call, with its prediction for each cond list as [B, C, T, H, W].
 Answers = Iterable[tuple[Call, Sequence[Tensor]]]
@@ -94,4 +94,5 @@ class Correct:
             relative(fusion.recolouring(take(video, latents, 2), clip), 1)
             for latents, clip in clips
         ]
+        # Twice the strength, so that the node's default of 0.5 matches the clip exactly.
         fusion.recolour(own, 2 * plan.settings.fuse.strength * torch.cat(colours, 1), times, period)

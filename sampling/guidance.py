@@ -11,7 +11,7 @@ from torch import Tensor
 from ..core import guidance
 from . import samplers
 from .layout import Layout
-from .planning import Plan
+from .plan import Plan
 from .settings import Guidance, GuidanceMode
 from .source import fitted
 
@@ -70,7 +70,7 @@ class Guide:
             )
 
         def sample(model: Any, x: Tensor, sigmas: Tensor, **options: Any) -> Tensor:
-            if not self.noise.any():
+            if not (self.noise if self.mask is None else self.noise * self.mask).any():
                 # A second sampler adds no noise, so take what the first one left in the state.
                 clean = self._noised(self.sigmas[0], self.noise, self.source)
                 scale = self._noised(self.sigmas[0], x.new_ones(()), x.new_zeros(()))

@@ -1,15 +1,15 @@
 """From the nodes' settings to the plan of one run. It needs no model, so the chart uses it too."""
 
-import logging
 import math
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from ..core import guidance, noise, plan, schedules
+from ..core import guidance, plan
 from ..core.plan import Call, Geometry
 from ..core.timeline import Part, shots
 from . import presets
 from .families import Family
+from .plan import Plan
 from .settings import (
     HALF,
     TRAINED,
@@ -17,108 +17,10 @@ from .settings import (
     Fusion,
     GuidanceMode,
     Settings,
-    Shuffle,
     Spacing,
     Weighting,
     Windows,
 )
-
-log = logging.getLogger("Diff-VF")
-LOOP_RELEASE = 0.4
-MOTION_LEVELS = (0.75, 0.95)  # above, little shows through the noise; below, paths are set
-
-
-@dataclass(frozen=True)
-class Context:
-    """What the run's conds and latent add to the settings."""
-
-    has_image: bool = False  # a picture in the conds fixes how some frames look
-    kept_look_noisy: bool = False  # the model gets kept latents noised like the others
-    source_is_enough: bool = True  # nothing but the guided video needs the model
-
-
-@dataclass(frozen=True)
-class Plan:
-    settings: Settings  # with the preset expanded, and without parts that would do nothing
-    geometry: Geometry
-    parts: Sequence[Part]
-    windows: Sequence[Call]
-    denser: Sequence[Call]  # the windows while motion is decided; often the same ones
-    clips: Sequence[Call]  # the dilated calls
-    notes: Sequence[str]  # what the user asked for and will not get
-    levels: Sequence[float]  # t/T at the start of each step, and at the end of the last
-    context: Context = Context()
-
-    @property
-    def splits(self) -> bool:
-        """Whether the model is called on anything but the whole video with all its conds."""
-        spanned = any(part.spans for part in self.parts)
-        return spanned or self.geometry.window < self.geometry.length or self.geometry.loop
-
-    def step(self, level: float) -> int:
-        """A solver may call the model between two levels of the schedule, or a hair off one."""
-        return sum(start > level - 6e-4 for start in self.levels[1:-1])
-
-    def local(self, level: float) -> Sequence[Call]:
-        """The windows at one noise level."""
-        return self.denser if MOTION_LEVELS[0] <= level < MOTION_LEVELS[1] else self.windows
-
-    def fusion(self, level: float) -> float:
-        """c(t) of Eq. 9, or 0 where no dilated clips are run."""
-        fuse = self.settings.fuse
-        return (
-            fuse.strength * schedules.cosine(level, fuse.decay)
-            if fuse and self.dilated(level)
-            else 0.0
-        )
-
-    def dilated(self, level: float) -> Sequence[Call]:
-        """The dilated calls at one noise level."""
-        dilation = self.settings.dilation
-        return self.clips if dilation and dilation.applies(level) else []
-
-    def ties_first_latent(self, level: float) -> bool:
-        """A causal latent 0 is outside a loop's ring, so it is held between its two neighbours.
-
-        The last steps are the model's, to make a proper first latent of it. A given first frame
-        is never moved.
-        """
-        free = not self.context.has_image and any(0 in call.counted for call in self.windows[:1])
-        early = level >= LOOP_RELEASE and level > self.levels[-2] * (self.levels[-1] == 0)
-        return self.geometry.loop and self.geometry.causal and free and early
-
-    def pull(self, level: float) -> guidance.Pull:
-        """How far the step at `level` is drawn toward the source."""
-        settings = self.settings.guidance
-        if settings is None:
-            return guidance.Pull(0.0, 0.0)
-        if settings.mode is GuidanceMode.PAPER:
-            return guidance.Pull(settings.strength * schedules.cosine(level, settings.decay), 0.0)
-        step = self.step(level)
-        return guidance.pull(self.levels[step], self.levels[step + 1], settings.strength)
-
-    def skips(self, level: float) -> bool:
-        """Whether guidance would discard all that the model says at `level`."""
-        settings = self.settings.guidance
-        on_predictions = settings is not None and settings.mode is GuidanceMode.LAYOUT
-        return on_predictions and self.context.source_is_enough and self.pull(level).whole >= 1
-
-    def calls(self, level: float) -> Sequence[Call]:
-        """Every call of the step at `level`, unless it is extrapolated."""
-        return [] if self.skips(level) else [*self.local(level), *self.dilated(level)]
-
-    def noise_recipe(self, window: int) -> noise.Recipe:
-        assert self.settings.noise
-        if self.settings.noise.shuffle is Shuffle.PAPER:
-            return noise.rotated(shots(self.parts), window)
-        geometry = replace(self.geometry, window=window)
-        strided = bool(self.settings.dilation and self.settings.dilation.clips is Clips.PAPER)
-        # Clips count even when they are not run, so that bypassing them leaves the noise as it is.
-        clips = [clip for shot in plan.dilated(geometry, self.parts, strided) for clip in shot]
-        calls = [clip.latents[geometry.causal and not strided :] for clip in clips]
-        if window == self.geometry.window:
-            calls += [call.latents for call in dict.fromkeys([*self.windows, *self.denser])]
-        return noise.spread(shots(self.parts), window, calls)
 
 
 def window_latents(frames: int, family: Family) -> int:
@@ -227,8 +129,9 @@ def make_plan(
 ) -> Plan:
     settings, notes = resolve(asked, family, flow, timed=len(parts) > 1)
     if settings.guidance and settings.guidance.mode is GuidanceMode.LAYOUT:
-        ending = guidance.respaced_ending(levels, settings.guidance.strength)
-        levels = [*levels[: -1 - len(ending)], *ending, levels[-1]]
+        levels = guidance.respaced(levels, settings.guidance.strength)
+        if len(levels) == 2 and levels[1] == 0:
+            notes.append("Skip Residual Guidance does nothing in a single step at this denoise.")
     length, grid = parts[-1].latents.stop, family.timebase.grid
     if grid > 1 and len(shots(parts)) > 1:
         raise ValueError(f"{family.name} cannot cut between shots. Turn cut off on every span.")
@@ -239,17 +142,31 @@ def make_plan(
     if settings.windows and settings.windows.extra_overlap_frames:
         extra = math.ceil(settings.windows.extra_overlap_frames / family.timebase.frames_per_latent)
         denser = plan.windows(geometry, parts, kept, extra)
-    return Plan(
-        settings, geometry, parts, windows, denser, _clips(settings, geometry, parts), notes, levels
-    )
+    clips = _clips(settings, geometry, parts, kept)
+    if (
+        clips
+        and len(parts) > len(shots(parts))
+        and settings.fuse
+        and settings.fuse.mode is Fusion.BLEND
+    ):
+        notes.append(
+            "Blending runs every dilated clip under every prompt. Fuse's correct mode costs less."
+        )
+    return Plan(settings, geometry, parts, windows, denser, clips, notes, levels)
 
 
-def _clips(settings: Settings, geometry: Geometry, parts: Sequence[Part]) -> list[Call]:
+def _clips(
+    settings: Settings, geometry: Geometry, parts: Sequence[Part], kept: Collection[int]
+) -> list[Call]:
     if not (settings.dilation and settings.fuse and settings.fuse.strength):
         return []
     if geometry.loop and geometry.window == geometry.period:
         return []
-    by_shot = plan.dilated(geometry, parts, settings.dilation.clips is Clips.PAPER)
+    by_shot = [
+        useful
+        for clips in plan.dilated(geometry, parts, settings.dilation.clips is Clips.PAPER)
+        if (useful := [clip for clip in clips if any(i not in kept for i in clip.counted)])
+    ]
     if settings.fuse.mode is Fusion.BLEND:
         return plan.under_each_prompt([clip for clips in by_shot for clip in clips], parts)
     # Each of these is weighted on its own, since they are never mixed with one another.

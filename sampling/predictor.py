@@ -10,7 +10,7 @@ from .evaluate import Evaluator, Request
 from .global_path import Blend, Correct
 from .layout import Layout
 from .local_path import LocalPath
-from .planning import Plan
+from .plan import Plan
 from .settings import Fusion
 
 

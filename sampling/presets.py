@@ -50,9 +50,10 @@ def expand(
         noise, windows, dilation, fuse = _balanced(window_frames, timed)
         if long_video.preset is Preset.FAST:
             windows = replace(windows, reuse=0.5)
+    windows = settings.windows or replace(windows, frames=window_frames)
     return Settings(
         settings.noise or noise,
-        settings.windows or replace(windows, frames=window_frames, loop=long_video.loop),
+        replace(windows, loop=windows.loop or long_video.loop),
         settings.dilation or dilation,
         settings.fuse or fuse,
         settings.guidance,

@@ -11,7 +11,7 @@ from .dry_run import DryRun
 from .graph import PATCHES, Graph
 from .layout import Layout
 from .levels import is_flow, noise_level
-from .planning import log, make_plan
+from .planning import make_plan
 from .report import running_server
 from .run import KEY
 

@@ -1,5 +1,6 @@
 """Telling the user what a run will do, and how far it has come."""
 
+import logging
 import sys
 from contextlib import suppress
 from typing import Any
@@ -11,7 +12,9 @@ from .chart import Chart
 from .dry_run import DryRun
 from .graph import Graph
 from .layout import Layout
-from .planning import Plan, log
+from .plan import Plan
+
+log = logging.getLogger("Diff-VF")
 
 
 def running_server() -> Any:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ..core.extrapolation import Trend
 from .evaluate import Request
-from .planning import Plan
+from .plan import Plan
 
 FEWEST_STEPS = 10  # with fewer, every step changes the video too much
 LONGEST_SKIP = 2
@@ -19,7 +19,9 @@ class Reuser:
         windows = plan.settings.windows
         cached = "easycache" in guider.model_options["transformer_options"]  # errors would add up
         useful = windows and len(plan.levels) > FEWEST_STEPS and not cached
-        self.tolerance = windows.reuse if windows and useful else 0.0
+        # Kept latents never miss, and would water down the error on the rest.
+        free = len({i for call in plan.windows for i in call.counted}) / plan.geometry.length
+        self.tolerance = windows.reuse * free**0.5 if windows and useful else 0.0
         self.last_level = plan.levels[-2] if useful else 0.0
         self.cfg = getattr(guider, "cfg", 1.0)
         self.trends: defaultdict[Hashable, Trend] = defaultdict(Trend)

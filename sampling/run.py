@@ -13,7 +13,6 @@ from torch import Tensor
 
 from ..core.noise import Recipe
 from ..core.plan import Call
-from ..core.slices import runs
 from . import samplers, spans
 from .conds import CondCutter
 from .evaluate import Evaluator, Request
@@ -22,7 +21,8 @@ from .guidance import Guide
 from .layout import Layout
 from .levels import is_flow, noise_level, sigma_at
 from .neighbours import Neighbours, refuse_context_windows, refuse_hidden_timelines
-from .planning import Context, make_plan, window_latents
+from .plan import Context
+from .planning import make_plan, window_latents
 from .predictor import Predictor
 from .report import Report
 from .reuse import Reuser
@@ -46,6 +46,9 @@ def sample(
     guider = executor.class_obj
     options = guider.model_options
     refuse_context_windows(options)
+    proceed = partial(executor, latent_shapes=latent_shapes, **kwargs)
+    if len(sigmas) < 2:  # no steps, as after a split at the very end
+        return proceed(noise, latent, sampler, sigmas, mask, *args)
     run = Run(guider, latent_shapes, sigmas, mask)
     settings = run.plan.settings
     if settings.noise and run.layout.length > run.noise_window:
@@ -61,11 +64,16 @@ def sample(
         sampler, sigmas = run.guide.sampler(sampler), run.respaced(sigmas)
     add_wrapper_with_key(WrappersMP.SAMPLER_SAMPLE, KEY, run.start, options, True)
     options["context_handler"] = run
-    finishes = bool(sigmas[-1] == 0)  # read now: UniPC overwrites it
-    result = executor(
-        noise, latent, sampler, sigmas, mask, *args, latent_shapes=latent_shapes, **kwargs
-    )
-    return run.with_kept(result, latent) if finishes and run.plan.splits else result
+    if mask is None or not run.plan.splits or "denoise_mask_function" in options:
+        return proceed(noise, latent, sampler, sigmas, mask, *args)
+    # What a mask keeps goes from sampler to sampler clean, and returns bit for bit. ComfyUI would
+    # hand it on noisy, and the next sampler would keep that. So a later sampler noises it afresh.
+    kept = mask == 0
+    if not noise.any():
+        drawn = torch.randn(noise.shape, generator=torch.Generator().manual_seed(0))
+        noise = drawn.to(noise) * kept.to(noise.device)
+    result = proceed(noise, latent, sampler, sigmas, mask, *args)
+    return torch.where(kept.to(result.device), latent.to(result), result)
 
 
 class Run:
@@ -82,11 +90,11 @@ class Run:
         self.layout = layout = Layout.of(family, shapes, conds)
         # A mask function, as in Differential Diffusion, may free latents that the mask keeps.
         free = layout.free(None if "denoise_mask_function" in options else mask)
-        self.kept = [latent for latent in range(layout.length) if not free[latent]]
+        kept = {latent for latent in range(layout.length) if not free[latent]}
         parts = spans.parts(guider.conds, family.timebase, layout.length)
         levels = [noise_level(self.model_sampling, sigma) for sigma in sigmas.tolist()]
         flow = is_flow(self.model_sampling)
-        self.plan = make_plan(options[KEY], family, flow, parts, levels, set(self.kept))
+        self.plan = make_plan(options[KEY], family, flow, parts, levels, kept)
         guidance = self.plan.settings.guidance
         self.guide = guidance and Guide(guidance, layout, self.model, self.model_sampling)
         context = Context(
@@ -113,20 +121,14 @@ class Run:
         return shaped
 
     def respaced(self, sigmas: Tensor) -> Tensor:
-        """The schedule, with any step moved that guidance has moved in the plan."""
-        moved, sampling = sigmas.clone(), self.model_sampling
-        for step, level in enumerate(self.plan.levels):
-            if level != noise_level(sampling, float(sigmas[step])):
-                moved[step] = sigma_at(sampling, level)
-        return moved
-
-    def with_kept(self, result: Tensor, original: Tensor) -> Tensor:
-        """Kept latents return bit for bit, without the solver's rounding or leftover noise."""
-        result = result.contiguous()
-        for _, first, length in runs(self.kept):
-            source = self.layout.video(original).narrow(2, first, length)
-            self.layout.video(result).narrow(2, first, length).copy_(source)
-        return result
+        """The schedule, with the steps that guidance has put into the plan."""
+        sampling = self.model_sampling
+        given = {noise_level(sampling, sigma): sigma for sigma in sigmas.tolist()}
+        if all(level in given for level in self.plan.levels):
+            return sigmas
+        return sigmas.new_tensor(
+            [given.get(t) or sigma_at(sampling, t) * (t > 0) for t in self.plan.levels]
+        )
 
     def prepare(
         self, executor: Any, model: Any, shape: Any, conds: Any, *args: Any, **kwargs: Any

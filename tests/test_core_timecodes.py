@@ -82,7 +82,7 @@ def test_line_ends_blank_lines_and_order_do_not_matter(separator, lead, order):
 
 
 @pytest.mark.parametrize(
-    "line", ["5s cut: runs", "5s [Cut] runs", "5s: (cut) runs", "5s - cut: runs"]
+    "line", ["5s cut: runs", "5s [Cut] runs", "5s: (cut) runs", "5s - cut: runs", "5s cut - runs"]
 )
 def test_cuts(line):
     assert read(line) == [(5, END, True, "runs")]
@@ -104,6 +104,7 @@ def test_a_line_may_name_its_end(times):
         ("-5s: it wakes", "does not begin with a time"),
         ("0:5 it wakes", "does not begin with a time"),
         ("5s:", "no prompt"),
+        ("5s - 80s disco", "an end time or a decade"),
         ("0:75 it wakes", "up to 59"),
         ("1,000f it wakes", "whole number of frames"),
         ("5s-2s it wakes", "does not come after"),
@@ -133,6 +134,7 @@ def test_a_bad_timeline(text, message):
     "text",
     [
         "0-2.5s, 6s-end",
+        "0:00-0:02.5,0:06-end",
         "0s-2,5s,0:06-END",
         "0 to 2,5 s; 96f - end",
         "0s–2.5s\r\n\r\n6s..end",
@@ -147,3 +149,7 @@ def test_ranges(text):
 def test_bad_ranges(text):
     with pytest.raises(ValueError, match="Line 1"):
         ranges(text, 16)
+
+
+def test_a_comma_between_clock_times_is_not_a_decimal_comma():
+    assert ranges("0:00-0:02,0:06-end", 16) == [(0, 2), (6, END)]

@@ -114,17 +114,20 @@ def test_calls_that_guidance_would_discard_are_not_made(wan, sampler):
     assert max(call.sigma for call in calls) < 0.7
 
 
-def test_a_short_schedule_still_gives_the_model_three_steps(wan):
+@pytest.mark.parametrize("steps", [1, 2, 4])
+def test_a_short_schedule_still_gives_the_model_three_steps(wan, steps):
     model, calls = spied(guided(wan))
-    sample(model, SOURCE, steps=4, denoise=0.7)
+    sample(model, SOURCE, steps=steps, denoise=0.7)
     assert [call.sigma for call in calls] == pytest.approx([0.6, 0.45, 0.27])
 
 
-@pytest.mark.parametrize("at", [5, 26])
-def test_a_split_schedule_equals_one_run(wan, at):
+@pytest.mark.parametrize(("at", "steps"), [(5, 30), (26, 30), (2, 4)])
+def test_a_split_schedule_equals_one_run(wan, at, steps):
     model = guided(long_video(wan))
-    split = advanced(model, advanced(model, SOURCE, 0, at, 30), at, 30, 30)
-    torch.testing.assert_close(split["samples"], sample(model, SOURCE, steps=30), atol=1e-3, rtol=0)
+    split = advanced(model, advanced(model, SOURCE, 0, at, steps), at, steps, steps)
+    torch.testing.assert_close(
+        split["samples"], sample(model, SOURCE, steps=steps), atol=1e-3, rtol=0
+    )
 
 
 def test_paper_mode_finds_its_noise_again_in_a_second_sampler(wan):
@@ -180,3 +183,12 @@ def test_a_source_that_cannot_be_fitted(wan, shape, message):
     with passes(wan) as shapes, pytest.raises(ValueError, match=message):
         sample(guided(wan, {"samples": torch.zeros(shape)}), empty(9))
     assert not shapes
+
+
+@MODES
+def test_a_schedule_with_no_steps_returns_the_latent(wan, mode):
+    model = guided(wan, mode=mode)
+    inputs = {"positive": text(0), "negative": text(1), "add_noise": False, "latent_image": SOURCE}
+    euler = run("KSamplerSelect", sampler_name="euler")
+    result = run("SamplerCustom", model=model, sampler=euler, sigmas=torch.zeros(1), **inputs)
+    assert distance(result["samples"]) < 1e-4

@@ -4,7 +4,7 @@ import pytest
 import torch
 from comfy.nested_tensor import NestedTensor
 from support.models import random_latent, tiny
-from support.running import long_video, sample, spied
+from support.running import advanced, long_video, sample, spied
 
 from lab.host import run
 
@@ -99,3 +99,15 @@ def test_sound_is_kept_and_extended_with_its_picture():
 def test_bad_input(wan, keep, frames, message):
     with pytest.raises(ValueError, match=message):
         keeping(wan, random_latent(13), keep, length_frames=frames)
+
+
+def test_kept_ranges_survive_a_schedule_split_over_two_samplers(wan):
+    old = random_latent(9)
+    model, calls = spied(long_video(wan))
+    first = advanced(model, keeping(wan, old, "0s-end", length_frames=65), 0, 2)
+    calls.clear()
+    assert torch.equal(advanced(model, first, 2, 4)["samples"][:, :, :9], old["samples"])
+    seen = calls[0]
+    clean = wan.model.process_latent_in(old["samples"])[:, :, seen.slots[0]]
+    noise = (seen.x[:, :, 0] - (1 - seen.sigma) * clean) / seen.sigma
+    assert float(noise.std()) == pytest.approx(1, abs=0.15)

@@ -180,3 +180,13 @@ def test_a_loop_runs_from_the_last_latent_into_the_second(wan, latents):
 def test_a_loop_of_two_latents_is_refused(wan):
     with pytest.raises(ValueError, match="cannot loop 5 frames"):
         sample(long_video(wan, loop=True), empty(2))
+
+
+def test_a_loop_mixes_the_last_prompt_into_the_first_only_at_the_join(wan):
+    heard, _ = prompts_heard(windows(wan, 33, loop=True), combined(span(0, 0, 3), span(8, 3)))
+    assert heard[2:] == pytest.approx([0] * 11 + [8] * 12, abs=1e-3)
+
+
+def test_long_videos_loop_survives_a_separate_window_node(wan):
+    both, alone = long_video(windows(wan), loop=True), long_video(windows(wan, loop=True))
+    assert torch.equal(sample(both, empty(12)), sample(alone, empty(12)))
