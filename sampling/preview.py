@@ -12,7 +12,7 @@ from .graph import PATCHES, Graph
 from .layout import Layout
 from .levels import is_flow, noise_level
 from .planning import make_plan
-from .report import running_server
+from .report import log, running_server
 from .run import KEY
 
 
