@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from .schedules import LEVEL_ROUNDING
 
-DEEPEST_HOLD = 0.6  # at full strength, the source stands in for the model down to this level
+DEEPEST_HOLD = 0.5  # at full strength, the source stands in for the model down to this level
 RELEASE = 0.2  # below this level the model is left alone, so it has the last word
 FEWEST_FREE_STEPS = (1.0, 0.75, 0.45)  # where they start, as shares of the level of the hold
 

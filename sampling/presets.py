@@ -32,9 +32,9 @@ def _balanced(window_frames: int, timed: bool) -> tuple[Noise, Windows, Dilation
     noise, dilation = Noise(0.25, every_step=0.4), Dilation(max_noise=1.0, min_noise=0.6)
     windows = Windows(overlap_frames=window_frames // 4, spacing=Spacing.EVEN)
     if timed:
-        # Shared noise repeats motion, which would hold back a new prompt's action. And each prompt
-        # brings windows and a clip of its own, so there are fewer calls to spare.
-        noise, dilation = replace(noise, fresh=0.5), replace(dilation, min_noise=0.75)
+        # Each prompt brings windows and a clip of its own, so there are fewer calls to spare. And
+        # the prompts vary the motion, so the noise need not.
+        noise, dilation = replace(noise, fresh=0.1), Dilation(max_noise=0.96, min_noise=0.55)
     else:
         windows = replace(windows, extra_overlap_frames=window_frames // 10)
     return noise, windows, dilation, Fuse(0.8, 10.0, Fusion.CORRECT)
@@ -48,6 +48,9 @@ def expand(
         noise, windows, dilation, fuse = _paper(flow)
     else:
         noise, windows, dilation, fuse = _balanced(window_frames, timed)
+        if settings.guidance:
+            # The source holds the video together, and shared noise would only repeat its errors.
+            noise = replace(noise, fresh=1.0, every_step=0.0)
         if long_video.preset is Preset.FAST:
             windows = replace(windows, reuse=0.5)
     windows = settings.windows or replace(windows, frames=window_frames)

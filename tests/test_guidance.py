@@ -111,14 +111,14 @@ def test_calls_that_guidance_would_discard_are_not_made(wan, sampler):
     model, calls = spied(guided(long_video(wan)))
     sample(model, SOURCE, steps=20, denoise=0.7, sampler_name=sampler)
     assert 3 <= len({call.sigma for call in calls}) <= 6
-    assert max(call.sigma for call in calls) < 0.7
+    assert max(call.sigma for call in calls) < 0.6
 
 
 @pytest.mark.parametrize("steps", [1, 2, 4])
 def test_a_short_schedule_still_gives_the_model_three_steps(wan, steps):
     model, calls = spied(guided(wan))
     sample(model, SOURCE, steps=steps, denoise=0.7)
-    assert [call.sigma for call in calls] == pytest.approx([0.6, 0.45, 0.27])
+    assert [call.sigma for call in calls] == pytest.approx([0.5, 0.375, 0.225])
 
 
 @pytest.mark.parametrize(("at", "steps"), [(5, 30), (26, 30), (2, 4)])

@@ -25,7 +25,7 @@ def _variants(source: dict[str, Any]) -> dict[str, tuple[Any, dict[str, Any]]]:
         **{f"Euler, {steps} steps": (ours, {"steps": steps}) for steps in (4, 12, 30)},
         **{name: (ours, {"sampler_name": name}) for name in ("dpmpp_2m", "uni_pc", "lcm")},
         **{f"strength {s}": (guided(trial.preset(), strength=s), {}) for s in STRENGTHS[1:]},
-        "Without hybrid noise": (run("DiffVFHybridNoiseInit", model=ours, fresh_noise=1.0), {}),
+        "With hybrid noise": (run("DiffVFHybridNoiseInit", model=ours), {}),
         "With dilated clips on every step": (every_step, {}),
         "Eq. 10 as printed": (guided(trial.preset(), mode="paper"), {}),
         **{f"Context Windows, denoise {d}": (trial.core(), {"denoise": d}) for d in DENOISES},

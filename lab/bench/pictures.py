@@ -26,9 +26,15 @@ def strip(videos: Mapping[str, Tensor], file: Path, every: int = 10) -> None:
 def scatter(points: Mapping[str, Point], labels: tuple[str, str], file: Path) -> None:
     figure = Figure(figsize=(7.5, 4.5), layout="constrained")
     axes = figure.subplots()
-    for name, point in points.items():
+    for n, (name, point) in enumerate(points.items()):
         axes.scatter(*point, color=OURS if name in ("`balanced`", "`fast`") else OTHERS)
-        axes.annotate(name.replace("`", ""), point, (5, 4), textcoords="offset points", fontsize=8)
+        axes.annotate(
+            name.replace("`", ""),
+            point,
+            (5, 5 if n % 2 else -11),
+            textcoords="offset points",
+            fontsize=8,
+        )
     axes.set(xlabel=labels[0], ylabel=labels[1], xlim=(0, 1.8), ylim=(0, None), title="Lab model")
     figure.savefig(file, dpi=90)
 
@@ -41,5 +47,6 @@ def curves(
         for (name, points), colour in zip(lines.items(), (OURS, OTHERS), strict=True):
             axes.plot(*zip(*points, strict=True), "o-", color=colour, label=name)
         axes.set(xlabel=labels[0], ylabel=labels[1], title=f"{title} (lab model)")
-    figure.axes[0].legend()
+        axes.locator_params(axis="x", nbins=4)
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=2)
     figure.savefig(file, dpi=90)
