@@ -47,8 +47,10 @@ def respaced(levels: Sequence[float], strength: float) -> Sequence[float]:
     held = [level for level in starts if level > hold]
     if levels[-1] > 0 or not held or len(starts) - len(held) >= len(FEWEST_FREE_STEPS):
         return levels
-    ending = [round(hold * share, 6) for share in FEWEST_FREE_STEPS]
-    return [*held[: max(1, len(starts) - len(ending))], *ending, 0.0]
+    # The held steps are spaced evenly too, since multistep solvers fail on one sudden long step.
+    count = max(1, len(starts) - len(FEWEST_FREE_STEPS))
+    descent = [held[0] + (hold - held[0]) * n / count for n in range(count)]
+    return [round(level, 6) for level in (*descent, *(hold * s for s in FEWEST_FREE_STEPS), 0.0)]
 
 
 def steer(video: Tensor, source: Tensor, pull: Pull) -> None:

@@ -147,7 +147,9 @@ def test_the_network_runs_and_shared_passes_equal_single_calls(name):
     assert (2 * fewer < len(counts)) == (name not in ONE_AT_A_TIME)
     for one, other in zip(streams(shared), streams(single), strict=True):
         assert one.isfinite().all() and one.std() > 0.01
-        torch.testing.assert_close(one, other, rtol=0, atol=1e-4 * float(other.abs().max()))
+        # KSampler does not scale CogVideoX's input, so its rounding errors are larger.
+        tolerance = 1e-3 if "cogvideox" in name else 1e-4
+        torch.testing.assert_close(one, other, rtol=0, atol=tolerance * float(other.abs().max()))
 
 
 @pytest.mark.parametrize("name", ["vace reference", "animate", "ltxv guides"])
