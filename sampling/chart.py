@@ -9,7 +9,6 @@ from ..core.plan import Call
 from ..core.timeline import Part, Span
 from .families import Family
 from .plan import Plan
-from .settings import Fusion
 
 TICK_SECONDS = (0.5, 1, 2, 5, 10, 20, 30, 60, 120, 300, 600)
 MOST_TICKS = 6
@@ -108,15 +107,9 @@ class Chart:
             "calls": [len(calls) for calls in self.steps],
             "curves": self._curves(),
             "colour_steps": [
-                n for n, level in self.levels.items() if self._corrects and plan.dilated(level)
+                n for n, level in self.levels.items() if self.plan.corrects and plan.dilated(level)
             ],
         }
-
-    @property
-    def _corrects(self) -> bool:
-        """Whether c(t) weighs only the scene. Colours are then corrected at a fixed strength."""
-        fuse = self.plan.settings.fuse
-        return fuse is not None and fuse.mode is Fusion.CORRECT
 
     def _ticks(self) -> list[dict[str, float]]:
         duration = self.frames / self.rate
@@ -131,7 +124,7 @@ class Chart:
         pulls = [self.plan.pull(level) for level in levels]
         fusion = [0.0 if self.plan.skips(t) else self.plan.fusion(t) for t in levels]
         curves = {
-            "scene" if self._corrects else "fusion": fusion,
+            "scene" if self.plan.corrects else "fusion": fusion,
             "guidance": [pull.whole + (1 - pull.whole) * pull.layout for pull in pulls],
         }
         return {name: [round(v, 3) for v in row] for name, row in curves.items() if any(row)}

@@ -39,7 +39,7 @@ class Correct:
     def __init__(self, plan: Plan, like: Tensor) -> None:
         self.plan = plan
         self.weights = {call: along(call.weights, like, 2) for call in plan.clips}
-        self.free = {latent for call in plan.windows for latent in call.counted}
+        self.free = plan.free
         answered = {latent for call in plan.clips for latent in call.counted}
         self.counted, self.kept = answered & self.free, answered - self.free
 

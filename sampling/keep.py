@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ..core.slices import along
 from .families import Family
-from .layout import Layout
+from .layout import Layout, streams_of
 
 
 def keeping(
@@ -22,7 +22,7 @@ def keeping(
     frames: int,
 ) -> dict[str, Any]:
     """`latent`, lengthened to `frames` unless that is 0, with everything outside `ranges` free."""
-    streams, timebase = _streams(latent["samples"]), family.timebase
+    streams, timebase = streams_of(latent["samples"]), family.timebase
     layout = Layout.of(family, [stream.shape for stream in streams], [])
     length = timebase.latents(frames) if frames else layout.length
     if length < layout.length:
@@ -42,7 +42,7 @@ def keeping(
         count = size + round((timebase.frames(length) - layout.frames) * per_frame)
         shown = (min(timebase.latent_at(n / per_frame), layout.length - 1) for n in range(size))
         free.append([free[0][latent] for latent in shown] + [True] * (count - size))
-    old_masks = _streams(latent["noise_mask"]) if "noise_mask" in latent else []
+    old_masks = streams_of(latent["noise_mask"]) if "noise_mask" in latent else []
     samples, masks = [], []
     for n, (stream, flags, axis) in enumerate(zip(streams, free, layout.axes, strict=True)):
         # New latents start as the last one, which only matters below full denoise.
@@ -74,10 +74,6 @@ def _kept_latents(ranges: Sequence[tuple[float, float]], layout: Layout, fps: fl
         at = layout.family.timebase.latent_at
         kept.update(range(at(first), at(last) + 1))
     return kept
-
-
-def _streams(value: Any) -> list[Tensor]:
-    return list(value.unbind()) if value.is_nested else [value]
 
 
 def _joined(streams: list[Tensor]) -> Any:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import comfy.utils
 import torch
@@ -14,6 +15,11 @@ from .families import UNET, Cond, Family
 from .view import View
 
 MAX_FRAMES = 20_000
+
+
+def streams_of(samples: Any) -> list[Tensor]:
+    """A LATENT's samples or mask as a list: the video, then the audio if there is any."""
+    return list(samples.unbind()) if samples.is_nested else [samples]
 
 
 @dataclass(frozen=True)

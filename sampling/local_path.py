@@ -1,6 +1,6 @@
 """Fusing overlapping windows into one prediction (Eq. 5)."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor
@@ -8,16 +8,16 @@ from torch import Tensor
 from ..core.plan import Call, shares
 from ..core.slices import add_at, along, runs
 from .layout import Layout
+from .view import View
 
 
 class LocalPath:
     """One set of windows, with their weights on every stream, ready on the device."""
 
-    def __init__(self, windows: Sequence[Call], layout: Layout, known: Tensor) -> None:
+    def __init__(self, views: Mapping[Call, View], layout: Layout, known: Tensor) -> None:
         """`known` is the sampler's input latent, which stands wherever no window counts."""
-        self.layout, self.known = layout, known
-        self.views = {call: layout.view(call) for call in windows}
-        self.weights: dict[Call, list[Tensor]] = {call: [] for call in windows}
+        self.views, self.layout, self.known = views, layout, known
+        self.weights: dict[Call, list[Tensor]] = {call: [] for call in views}
         self.uncovered = [self._weigh(stream) for stream in range(len(layout.axes))]
 
     def _weigh(self, stream: int) -> list[tuple[int, int, int]]:

@@ -8,6 +8,7 @@ from ..core.plan import Call, Geometry
 from ..core.timeline import Part, shots
 from .settings import (
     Clips,
+    Fusion,
     GuidanceMode,
     Settings,
     Shuffle,
@@ -43,6 +44,20 @@ class Plan:
         """Whether the model is called on anything but the whole video with all its conds."""
         spanned = any(part.spans for part in self.parts)
         return spanned or self.geometry.window < self.geometry.length or self.geometry.loop
+
+    @property
+    def every_call(self) -> list[Call]:
+        return [*self.windows, *self.denser, *self.clips]
+
+    @property
+    def free(self) -> set[int]:
+        """The latents that are generated, as opposed to kept."""
+        return {latent for call in self.windows for latent in call.counted}
+
+    @property
+    def corrects(self) -> bool:
+        """Whether clips correct the windows. c(t) then weighs the scene, and not the colours."""
+        return self.settings.fuse is not None and self.settings.fuse.mode is Fusion.CORRECT
 
     def step(self, level: float) -> int:
         """A solver may call the model between two levels of the schedule, or a hair off one."""

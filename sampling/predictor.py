@@ -11,7 +11,6 @@ from .global_path import Blend, Correct
 from .layout import Layout
 from .local_path import LocalPath
 from .plan import Plan
-from .settings import Fusion
 
 
 class Predictor:
@@ -19,14 +18,12 @@ class Predictor:
 
     def __init__(self, plan: Plan, layout: Layout, evaluator: Evaluator, known: Tensor) -> None:
         self.plan, self.layout, self.evaluator = plan, layout, evaluator
+        self.views = {call: layout.view(call) for call in plan.every_call}
         self.local = {
-            own: LocalPath(own, layout, known) for own in map(tuple, (plan.windows, plan.denser))
+            own: LocalPath({call: self.views[call] for call in own}, layout, known)
+            for own in {tuple(plan.windows), tuple(plan.denser)}
         }
-        self.views = {
-            call: layout.view(call) for call in (*plan.windows, *plan.denser, *plan.clips)
-        }
-        corrects = plan.settings.fuse and plan.settings.fuse.mode is Fusion.CORRECT
-        self.fuse = (Correct if corrects else Blend)(plan, layout.video(known))
+        self.fuse = (Correct if plan.corrects else Blend)(plan, layout.video(known))
 
     def __call__(
         self, request: Request, level: float, finished: Callable[[Call, float], None]

@@ -20,7 +20,7 @@ class Reuser:
         cached = "easycache" in guider.model_options["transformer_options"]  # errors would add up
         useful = windows and len(plan.levels) > FEWEST_STEPS and not cached
         # Kept latents never miss, and would water down the error on the rest.
-        free = len({i for call in plan.windows for i in call.counted}) / plan.geometry.length
+        free = len(plan.free) / plan.geometry.length
         self.tolerance = windows.reuse * free**0.5 if windows and useful else 0.0
         self.last_level = plan.levels[-2] if useful else 0.0
         self.cfg = getattr(guider, "cfg", 1.0)

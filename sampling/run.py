@@ -135,9 +135,7 @@ class Run:
     ) -> Any:
         """The PREPARE_SAMPLING wrapper: memory is reserved for the largest call, not the video."""
         layout = self.layout
-        views = [
-            layout.view(call) for call in (*self.plan.windows, *self.plan.denser, *self.plan.clips)
-        ]
+        views = [layout.view(call) for call in self.plan.every_call]
         call_shapes = [list(own) for own in layout.shapes]
         for n, (own, axis) in enumerate(zip(call_shapes, layout.axes, strict=True)):
             own[axis] = max((len(view.indices[n]) for view in views), default=1)

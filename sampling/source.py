@@ -5,12 +5,12 @@ from typing import Any
 import comfy.utils
 from torch import Tensor
 
-from .layout import Layout
+from .layout import Layout, streams_of
 
 
 def fitted(source: Any, layout: Layout, pixels_per_latent: int) -> list[Tensor]:
     """The source's video as [B, C, T, H, W] at the sampled size, then any shared audio."""
-    video, *audio = source.unbind() if source.is_nested else [source]
+    video, *audio = streams_of(source)
     family, wanted = layout.family, layout.shapes[0]
     if video.ndim != len(wanted) or video.shape[1] != wanted[1]:
         raise ValueError(
