@@ -1,4 +1,4 @@
-// Draws a plan that Python has computed (sampling/chart.py). Nothing here knows the method.
+// Draws a plan that Python has computed (engine/ui/chart.py). Nothing here knows the method.
 
 const CLIP_ROWS = 5;
 const TONES = 3;

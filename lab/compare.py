@@ -28,7 +28,7 @@ def families() -> dict[str, Any]:
     from . import host
 
     host.import_pack()
-    from diffvf.sampling.families import FAMILIES, UNET
+    from diffvf.engine.models.table import FAMILIES, UNET
 
     return {**FAMILIES, "BaseModel": UNET, "SDXL": UNET}
 

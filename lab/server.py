@@ -13,7 +13,7 @@ from pathlib import Path
 from . import MODEL_FILE, PACK
 from .client import Client
 
-SHIPPED = ("__init__.py", "pyproject.toml", "core", "sampling", "nodes", "js", "workflows")
+SHIPPED = ("__init__.py", "pyproject.toml", "engine", "nodes", "js", "workflows")
 START_SECONDS = 300
 
 

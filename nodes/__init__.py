@@ -1,10 +1,10 @@
-"""The nodes. Each turns its inputs into settings and leaves the work to `sampling`."""
+"""The nodes. Each turns its inputs into settings and leaves the work to `engine`."""
 
 import logging
 
 from comfy_api.latest import ComfyExtension, io
 
-from ..sampling.version import require_supported_host
+from ..engine.sampling.version import require_supported_host
 
 
 class Extension(ComfyExtension):
@@ -15,7 +15,7 @@ class Extension(ComfyExtension):
             # An old ComfyUI may fail on the imports below, with a message that names no cause.
             logging.error(error)
 
-        from ..sampling.preview import add_route
+        from ..engine.ui.preview import add_route
         from .hybrid_noise_init import HybridNoiseInit
         from .keep_ranges import KeepRanges
         from .local_global_fuse import LocalGlobalFuse

@@ -2,9 +2,9 @@ from typing import Any
 
 from comfy_api.latest import io
 
-from ..sampling.patch import patched
-from ..sampling.settings import Noise, Shuffle
+from ..engine.method.settings import Noise, Shuffle
 from . import inputs
+from .patching import patched
 
 
 class HybridNoiseInit(io.ComfyNode):

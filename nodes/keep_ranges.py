@@ -2,10 +2,10 @@ from typing import Any
 
 from comfy_api.latest import io
 
-from ..core.timecodes import ranges
-from ..sampling.families import family_of
-from ..sampling.keep import keeping
-from ..sampling.layout import MAX_FRAMES
+from ..engine.editing.keep import keeping
+from ..engine.method.timecodes import ranges
+from ..engine.models.layout import MAX_FRAMES
+from ..engine.models.table import family_of
 from . import inputs
 
 

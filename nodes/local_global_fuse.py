@@ -2,9 +2,9 @@ from typing import Any
 
 from comfy_api.latest import io
 
-from ..sampling.patch import patched
-from ..sampling.settings import Fuse, Fusion
+from ..engine.method.settings import Fuse, Fusion
 from . import inputs
+from .patching import patched
 
 
 class LocalGlobalFuse(io.ComfyNode):

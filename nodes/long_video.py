@@ -2,9 +2,9 @@ from typing import Any
 
 from comfy_api.latest import io
 
-from ..sampling import settings
-from ..sampling.patch import patched
+from ..engine.method import settings
 from . import inputs
+from .patching import patched
 
 
 class LongVideo(io.ComfyNode):

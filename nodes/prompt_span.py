@@ -3,8 +3,8 @@ from typing import Any
 
 from comfy_api.latest import io
 
-from ..core.timeline import Span
-from ..sampling.spans import with_span
+from ..engine.editing.spans import with_span
+from ..engine.method.timeline import Span
 from . import inputs
 
 

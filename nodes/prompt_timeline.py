@@ -2,9 +2,9 @@ from typing import Any
 
 from comfy_api.latest import io
 
-from ..core.timecodes import cues
-from ..core.timeline import Span
-from ..sampling.spans import with_span
+from ..engine.editing.spans import with_span
+from ..engine.method.timecodes import cues
+from ..engine.method.timeline import Span
 from . import inputs
 
 

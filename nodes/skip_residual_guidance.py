@@ -2,9 +2,9 @@ from typing import Any
 
 from comfy_api.latest import io
 
-from ..sampling.patch import patched
-from ..sampling.settings import Guidance, GuidanceMode
+from ..engine.method.settings import Guidance, GuidanceMode
 from . import inputs
+from .patching import patched
 
 
 class SkipResidualGuidance(io.ComfyNode):

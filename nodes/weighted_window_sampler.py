@@ -2,10 +2,10 @@ from typing import Any
 
 from comfy_api.latest import io
 
-from ..sampling.layout import MAX_FRAMES
-from ..sampling.patch import patched
-from ..sampling.settings import HALF, Spacing, Weighting, Windows
+from ..engine.method.settings import HALF, Spacing, Weighting, Windows
+from ..engine.models.layout import MAX_FRAMES
 from . import inputs
+from .patching import patched
 
 
 class WeightedWindowSampler(io.ComfyNode):

@@ -28,7 +28,7 @@ FIRST_SEED = 1000  # the presets were tuned on seeds below this
 
 def _fingerprint() -> str:
     """Changes with the code and the model, so that a checkpoint never outlives what it measured."""
-    folders = ("core", "sampling", "nodes", "lab")
+    folders = ("engine", "nodes", "lab")
     files = [MODEL_FILE, *sorted(file for name in folders for file in (PACK / name).rglob("*.py"))]
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:12]
 

@@ -1,1 +1,0 @@
-"""The method: index plans, noise, fusion and schedules. Needs torch, but not ComfyUI."""

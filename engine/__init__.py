@@ -1,0 +1,1 @@
+"""Everything behind the nodes. Imports run down: ui, sampling, editing, models, method."""

@@ -1,0 +1,1 @@
+"""What users place on the timeline: prompt spans and kept ranges."""

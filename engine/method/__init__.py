@@ -1,0 +1,1 @@
+"""The method: settings, plans, noise and fusion. Needs torch, but not ComfyUI."""

@@ -1,0 +1,140 @@
+"""The plan of one run, and the step that it prescribes at each noise level."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from . import clips, noise, schedules, skip_residual
+from .calls import Call
+from .settings import Clips, Fusion, GuidanceMode, Settings, Shuffle
+from .skip_residual import Pull
+from .timeline import Part, shots
+from .traits import Traits
+from .windows import Geometry
+
+LOOP_RELEASE = 0.4  # below this noise level, a loop's first latent is left to the model
+MOTION_LEVELS = (0.75, 0.95)  # above, little shows through the noise; below, paths are set
+
+
+@dataclass(frozen=True)
+class Job:
+    """What the sampler was given, as far as the plan depends on it."""
+
+    model: Traits
+    flow: bool  # whether the model predicts a flow, as opposed to noise
+    parts: Sequence[Part]
+    levels: Sequence[float]  # t/T at the start of each step, and at the end of the last
+    kept: frozenset[int] = frozenset()  # the latents that a noise mask keeps whole
+    has_image: bool = False  # a picture in the conds fixes how some frames look
+    kept_look_noisy: bool = False  # the model gets kept latents noised like the others
+    source_is_enough: bool = True  # nothing but the guided video needs the model
+
+    @property
+    def length(self) -> int:
+        return self.parts[-1].latents.stop
+
+
+@dataclass(frozen=True)
+class Step:
+    """The calls of one noise level, and how their answers are combined."""
+
+    index: int
+    level: float
+    windows: Sequence[Call]  # none, if guidance would discard all that the model says
+    clips: Sequence[Call]
+    fusion: float  # c(t) of Eq. 9
+    pull: Pull
+    ties_first_latent: bool
+
+    @property
+    def calls(self) -> list[Call]:
+        return [*self.windows, *self.clips]
+
+
+@dataclass(frozen=True)
+class Plan:
+    job: Job
+    settings: Settings  # with the preset expanded, and without parts that would do nothing
+    geometry: Geometry
+    windows: Sequence[Call]
+    denser: Sequence[Call]  # the windows while motion is decided; often the same ones
+    clips: Sequence[Call]  # the dilated calls
+    levels: Sequence[float]  # the job's, unless guidance has moved them
+    notes: Sequence[str]  # what the user would not expect
+
+    @property
+    def parts(self) -> Sequence[Part]:
+        return self.job.parts
+
+    @property
+    def splits(self) -> bool:
+        """Whether the model is called on anything but the whole video with all its conds."""
+        spanned = any(part.spans for part in self.parts)
+        return spanned or self.geometry.window < self.geometry.length or self.geometry.loop
+
+    @property
+    def every_call(self) -> list[Call]:
+        return [*self.windows, *self.denser, *self.clips]
+
+    @cached_property
+    def free(self) -> set[int]:
+        """The latents that are generated, as opposed to kept."""
+        return {latent for call in self.windows for latent in call.counted}
+
+    @property
+    def corrects(self) -> bool:
+        """Whether clips correct the windows. c(t) then weighs the scene, and not the colours."""
+        return self.settings.fuse is not None and self.settings.fuse.mode is Fusion.CORRECT
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        return [self.step(level) for level in self.levels[:-1]]
+
+    def step(self, level: float) -> Step:
+        """A solver may call the model between two levels of the schedule, or a hair off one."""
+        index = sum(start > level - schedules.LEVEL_ROUNDING for start in self.levels[1:-1])
+        pull = self._pull(index, level)
+        if self._source_stands_in(pull):
+            return Step(index, level, [], [], 0.0, pull, False)
+        windows = self.denser if MOTION_LEVELS[0] <= level < MOTION_LEVELS[1] else self.windows
+        dilation, fuse = self.settings.dilation, self.settings.fuse
+        dilated = self.clips if dilation and dilation.applies(level) else []
+        fusion = fuse.strength * schedules.cosine(level, fuse.decay) if fuse and dilated else 0.0
+        return Step(index, level, windows, dilated, fusion, pull, self._ties_first_latent(level))
+
+    def _pull(self, index: int, level: float) -> Pull:
+        guidance = self.settings.guidance
+        if guidance is None:
+            return Pull(0.0, 0.0)
+        if guidance.mode is GuidanceMode.PAPER:
+            return Pull(guidance.strength * schedules.cosine(level, guidance.decay), 0.0)
+        return skip_residual.pull(self.levels[index], self.levels[index + 1], guidance.strength)
+
+    def _source_stands_in(self, pull: Pull) -> bool:
+        guidance = self.settings.guidance
+        on_predictions = guidance is not None and guidance.mode is GuidanceMode.LAYOUT
+        return on_predictions and self.job.source_is_enough and pull.whole >= 1
+
+    def _ties_first_latent(self, level: float) -> bool:
+        """A causal latent 0 is outside a loop's ring, so it is held between its two neighbours.
+
+        The last steps are the model's, to make a proper first latent of it. A given first frame
+        is never moved.
+        """
+        free = not self.job.has_image and 0 in self.free
+        last_step = self.levels[-1] == 0 and level <= self.levels[-2]
+        early = level >= LOOP_RELEASE and not last_step
+        return self.geometry.loop and self.geometry.causal and free and early
+
+    def noise_recipe(self, window: int) -> noise.Recipe:
+        assert self.settings.noise
+        if self.settings.noise.shuffle is Shuffle.PAPER:
+            return noise.rotated(shots(self.parts), window)
+        geometry = replace(self.geometry, window=window)
+        strided = bool(self.settings.dilation and self.settings.dilation.clips is Clips.PAPER)
+        # Clips count even when they are not run, so that bypassing them leaves the noise as it is.
+        dilated = [clip for shot in clips.dilated(geometry, self.parts, strided) for clip in shot]
+        calls = [clip.latents[geometry.causal and not strided :] for clip in dilated]
+        if window == self.geometry.window:
+            calls += [call.latents for call in dict.fromkeys([*self.windows, *self.denser])]
+        return noise.spread(shots(self.parts), window, calls)

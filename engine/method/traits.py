@@ -1,0 +1,26 @@
+"""What planning needs to know about a model."""
+
+from dataclasses import KW_ONLY, dataclass
+
+from .timebase import Timebase
+
+
+@dataclass(frozen=True)
+class Audio:
+    """The second stream of a model that makes sound too."""
+
+    axis: int
+    per_second: float
+
+
+@dataclass(frozen=True)
+class Traits:
+    name: str
+    trained_frames: int | None  # None: unknown, so the user must give window_frames
+    fps: float
+    timebase: Timebase
+    _: KW_ONLY
+    axis: int = 2  # of time in the latent; 0 where frames are batch items
+    audio: Audio | None = None
+    window_multiple: int = 1
+    no_dilation: str | None = None  # why dilated clips would be wrong

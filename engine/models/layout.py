@@ -1,0 +1,186 @@
+"""Where the video lies in the sampled tensor, among references, guides and audio."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import comfy.utils
+import torch
+from torch import Tensor
+
+from ..method.calls import Call
+from .family import Cond, Family
+from .others import UNET
+from .view import View
+
+MAX_FRAMES = 20_000
+
+
+def streams_of(samples: Any) -> list[Tensor]:
+    """A LATENT's samples or mask as a list: the video, then the audio if there is any."""
+    return list(samples.unbind()) if samples.is_nested else [samples]
+
+
+def _guides_for(
+    guided: Sequence[int], latents: Sequence[int], length: int, frames: int
+) -> dict[int, int]:
+    """The guides that a call needs, and how many frames each moves to reach its slot."""
+    slot_of = {latent: slot for slot, latent in enumerate(latents)}
+    return {
+        guide: (slot_of.get(latent, latent) - latent) * frames
+        for guide, latent in enumerate(guided)
+        if latent in slot_of or not 0 <= latent < length  # one outside the video is a reference
+    }
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The tensor holds one stream, or video and audio packed together.
+
+    Along its time axis the first stream is `references`, then `length` latents, then the guides.
+    """
+
+    family: Family
+    shapes: tuple[torch.Size, ...]
+    references: int
+    guided: tuple[int, ...]  # the latent that each guide shows
+    fps: float
+
+    @classmethod
+    def of(cls, family: Family, shapes: Sequence[torch.Size], conds: Sequence[Cond]) -> "Layout":
+        """From the conds as the sampler received them, so that errors come before loading."""
+        if len(shapes[0]) != (5 if family.axis else 4):
+            raise ValueError(
+                f"{family.name} needs a video latent, and this one has the shape "
+                f"{list(shapes[0])}. Use the model's own empty-latent or image-to-video node."
+            )
+        tokens = math.prod(shapes[0][3:])
+        guided = max((family.guided(cond, tokens) for cond in conds), key=len, default=())
+        return cls(
+            family,
+            tuple(shapes),
+            int(max(map(family.references, conds), default=0)),
+            tuple(guided),
+            next((cond["frame_rate"] for cond in conds if cond.get("frame_rate")), family.fps),
+        )
+
+    def __post_init__(self) -> None:
+        if self.family is UNET and self.length == 1:
+            raise ValueError(
+                "This is one image for a U-Net, not a video. Use a video model, or a U-Net with "
+                "motion layers and one batch item per frame."
+            )
+        if self.length < 1:
+            raise ValueError(
+                f"The conditioning adds {self.references + len(self.guided)} reference or guide "
+                f"latents, and the latent has {self.shapes[0][self.family.axis]} in all. Use the "
+                "latent that the conditioning node put out."
+            )
+        if self.frames > MAX_FRAMES:
+            raise ValueError(
+                f"The video has {self.frames} frames, and Diff-VF's limit is {MAX_FRAMES}. "
+                "Make it in several parts."
+            )
+
+    @property
+    def length(self) -> int:
+        return self.shapes[0][self.family.axis] - self.references - len(self.guided)
+
+    @property
+    def frames(self) -> int:
+        return self.family.timebase.frames(self.length)
+
+    @property
+    def axes(self) -> tuple[int, ...]:
+        """Each stream's time axis."""
+        audio = self.family.audio if len(self.shapes) > 1 else None
+        return (self.family.axis, audio.axis) if audio else (self.family.axis,)
+
+    def unpack(self, tensor: Tensor) -> list[Tensor]:
+        return comfy.utils.unpack_latents(tensor, self.shapes)
+
+    def video(self, tensor: Tensor) -> Tensor:
+        """The video's latents as a [B, C, T, H, W] view of `tensor`, whatever the model's axes."""
+        stream = self.unpack(tensor)[0]
+        return self.as_video(stream).narrow(2, self.references, self.length)
+
+    def as_video(self, stream: Tensor) -> Tensor:
+        return stream if self.family.axis else stream.movedim(0, 1)[None]
+
+    def view(self, call: Call) -> View:
+        ratio = int(self.family.timebase.frames_per_latent)
+        held = _guides_for(self.guided, call.latents, self.length, ratio)
+        slots = (
+            *range(self.references),
+            *(self.references + latent for latent in call.latents),
+            *(self.references + self.length + guide for guide in held),
+        )
+        audio = tuple(index for index, _ in self._audio(call.latents))
+        timebase = self.family.timebase
+        return View(
+            call.latents, slots, held, len(self.guided), audio, call.part, self.length, timebase
+        )
+
+    def weights(self, call: Call, view: View) -> list[list[float]]:
+        """How much a window counts at each index of each stream, before normalising."""
+        video = [1.0] * self.references + list(call.weights) + [1.0] * len(view.guides)
+        # Sound at a window's edge may belong to no weighted latent, so none counts for nothing.
+        audio = [call.weights[slot] + 1e-4 for _, slot in self._audio(call.latents)]
+        return [video, audio][: len(self.axes)]
+
+    def _audio(self, latents: Sequence[int]) -> list[tuple[int, int]]:
+        """For each audio latent of a call: its index in the whole track, and its video slot."""
+        audio, timebase = self.family.audio, self.family.timebase
+        if audio is None or len(self.shapes) == 1:
+            return []
+        total, per_frame = self.shapes[1][audio.axis], audio.per_second / self.fps
+        per_latent = per_frame * timebase.frames_per_latent
+        natural = round(timebase.frames(len(latents)) * per_frame)
+        to_next = math.ceil((len(latents) - 1) * per_latent)  # or rounding could leave a gap
+        # The last window ends where the track does, and the others take the same length.
+        count = max(natural, to_next, total - round((self.length - len(latents)) * per_latent))
+        slots = [
+            slot
+            for slot in range(len(latents))
+            for _ in range(*(round(timebase.frames(n) * per_frame) for n in (slot, slot + 1)))
+        ]
+        slots += [len(latents) - 1] * (count - len(slots))
+        return [
+            (min(max(n + round((latents[slot] - slot) * per_latent), 0), total - 1), slot)
+            for n, slot in enumerate(slots)
+        ]
+
+    def require_windowable(self) -> None:
+        family, timebase = self.family, self.family.timebase
+        if timebase.latents(self.frames) != self.length:
+            raise ValueError(
+                f"{family.name} cannot be windowed at {self.frames} frames. The nearest shorter "
+                f"length that it takes is {timebase.frames(timebase.latents(self.frames))}."
+            )
+        if len(self.shapes) > len(self.axes):
+            raise ValueError(
+                f"{family.name} packs {len(self.shapes)} streams into its latent, and Diff-VF "
+                "does not know how they line up in time. Sample it without Diff-VF."
+            )
+        if family.audio and len(self.shapes) > 1:
+            sound = self.shapes[1][family.audio.axis] / family.audio.per_second
+            if abs(sound - self.frames / self.fps) > 1:
+                raise ValueError(
+                    f"The audio lasts {sound:.1f} s and the video {self.frames / self.fps:.1f} s "
+                    f"({self.frames} frames at {self.fps:g} fps). They may differ by 1 s at most: "
+                    "trim or pad the audio, or correct the frame rate."
+                )
+
+    def free(self, mask: Tensor | None) -> list[bool]:
+        """Whether a noise mask leaves each latent, or its sound, anything to generate."""
+        if mask is None:
+            return [True] * self.length
+        video, *audio = (
+            stream.movedim(axis, 0).flatten(1).gt(0).any(1).tolist()
+            for stream, axis in zip(self.unpack(mask), self.axes, strict=False)
+        )
+        free = video[self.references : self.references + self.length]
+        for index, latent in self._audio(range(self.length)):
+            free[latent] = free[latent] or audio[0][index]
+        return free

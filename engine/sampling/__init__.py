@@ -1,0 +1,1 @@
+"""Hooks into ComfyUI's sampler, and all that happens during a run."""

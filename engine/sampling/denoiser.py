@@ -1,0 +1,56 @@
+"""One step of the method: evaluate the plan's calls and fuse their predictions (Eq. 5-8)."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from torch import Tensor
+
+from ..method.calls import Call
+from ..method.plan import Plan, Step
+from ..models.layout import Layout
+from .events import Listener
+from .executor import Executor, Request
+from .global_path import Blend, Correct
+from .local_path import LocalPath
+
+
+class Denoiser:
+    """Predicts x0 for the whole video. Under Euler, that equals the paper's fusing of states."""
+
+    def __init__(self, plan: Plan, layout: Layout, executor: Executor, known: Tensor) -> None:
+        self.plan, self.layout, self.executor = plan, layout, executor
+        self.views = {call: layout.view(call) for call in plan.every_call}
+        self.local = {
+            own: LocalPath({call: self.views[call] for call in own}, layout, known)
+            for own in {tuple(plan.windows), tuple(plan.denser)}
+        }
+        self.fuse = (Correct if plan.corrects else Blend)(plan, layout.video(known))
+
+    def __call__(self, request: Request, step: Step, listener: Listener) -> list[Tensor]:
+        windows, calls = step.windows, step.calls
+        local = self.local[tuple(windows)]
+        outputs = [local.blank() for _ in request.conds]
+        wanted = [n for n, conds in enumerate(request.conds) if conds is not None]
+
+        def answers() -> Iterator[tuple[Call, list[list[Tensor]]]]:
+            predictions = self.executor.predictions(request, [self.views[call] for call in calls])
+            for position, (call, prediction) in enumerate(zip(calls, predictions, strict=True)):
+                listener.answered(step, position)
+                yield call, [prediction[n] for n in wanted]
+
+        pending = answers()
+        for call, predictions in islice(pending, len(windows)):
+            for n, prediction in zip(wanted, predictions, strict=True):
+                local.add(outputs[n], call, prediction)
+        if step.clips:
+            dilated = ((call, [self._clip(call, own) for own in each]) for call, each in pending)
+            videos = [self.layout.video(outputs[n]) for n in wanted]
+            self.fuse(videos, dilated, step.fusion)
+        if step.ties_first_latent:
+            for video in (self.layout.video(outputs[n]) for n in wanted):
+                video[:, :, 0] = (video[:, :, -1] + video[:, :, 1]) / 2
+        return outputs
+
+    def _clip(self, call: Call, streams: Sequence[Tensor]) -> Tensor:
+        """A dilated call's video. Its references, guides and sound are dropped."""
+        return self.layout.as_video(streams[0]).narrow(2, self.layout.references, len(call.latents))

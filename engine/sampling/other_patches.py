@@ -1,0 +1,98 @@
+"""Other patches on the same model that hold a timeline or a memory of their own."""
+
+import copy
+from typing import Any
+
+from comfy.patcher_extension import WrappersMP
+
+from ..method.slices import take
+from ..models.layout import Layout
+from ..models.view import View
+from .conds import host_window
+
+Options = dict[str, Any]
+PER_CALL_WRAPPERS = (WrappersMP.CALC_COND_BATCH, WrappersMP.APPLY_MODEL, WrappersMP.DIFFUSION_MODEL)
+FULL_DEVICE = 2**20  # latent values in a call; from here on, a batch costs memory and saves no time
+
+
+def refuse_context_windows(options: Options) -> None:
+    if options.get("context_handler") is not None:
+        raise ValueError(
+            "This model has both Diff-VF and a Context Windows node, and only one of them can "
+            "split the video. Remove or bypass the Context Windows node."
+        )
+
+
+def refuse_hidden_timelines(patcher: Any, options: Options) -> None:
+    """These patches keep time on their own, out of reach, and would replay it in every window."""
+    inner = options["transformer_options"]
+    if patcher.get_additional_models_with_key("ADE"):
+        raise ValueError(
+            "AnimateDiff-Evolved tells its motion module the whole video's length, so Diff-VF "
+            "cannot give it windows. Use its own context options, without the Diff-VF nodes."
+        )
+    replaced = [
+        patch for group in inner.get("patches_replace", {}).values() for patch in group.values()
+    ]
+    if any("MiniMaxH3FunControl" in type(patch).__name__ for patch in replaced):
+        raise ValueError(
+            "MiniMax H3 Fun Control would give every window the start of its control video. "
+            "Remove it, or the Diff-VF nodes."
+        )
+    if "audio_embeds" in inner:
+        raise ValueError(
+            "InfiniteTalk holds its audio and first frames inside the model, so every window "
+            "would replay the opening. Remove the Diff-VF nodes, and extend the video with "
+            "InfiniteTalk's own previous_frames input."
+        )
+
+
+def calls_per_pass(options: Options, call_size: int) -> int:
+    """How many calls may go to ComfyUI at once, for it to batch them or spread them over GPUs.
+
+    Two per device keep the largest pass the same at any length. Other people's patches may assume
+    one window, and a compiled model would be compiled again for another batch size.
+    """
+    inner = options["transformer_options"]
+    wrappers = {
+        key for kind in PER_CALL_WRAPPERS for key in inner.get("wrappers", {}).get(kind, ())
+    }
+    patched = inner.get("patches") or inner.get("patches_replace")
+    if patched or wrappers - {"torch.compile"} or "model_function_wrapper" in options:
+        return 1
+    return len(options.get("multigpu_clones", [None])) * (
+        1 if wrappers or call_size > FULL_DEVICE else 2
+    )
+
+
+class OtherPatches:
+    """Gives each call its own share of the other patches' state, for one run."""
+
+    def __init__(self, model: Any, layout: Layout) -> None:
+        self.model, self.layout = model, layout
+        self.caches: dict[View, Any] = {}
+        self.camera_tracks: dict[int, Any] = {}
+
+    def options_for(self, options: Options, view: View) -> Options:
+        inner = {**options["transformer_options"], "context_window": host_window(view, self.layout)}
+        cache = inner.get("easycache")
+        if cache is not None and cache.name == "EasyCache":  # LazyCache wraps the whole step
+            if view not in self.caches:
+                self.caches[view] = cache.clone().prepare_timesteps(self.model.model_sampling)
+            inner["easycache"] = self.caches[view]
+            # EasyCache reports its own count when the run ends. The first window's stands for all.
+            cache.total_steps_skipped = next(iter(self.caches.values())).total_steps_skipped
+        if blocks := inner.get("patches", {}).get("double_block"):
+            own = [self._uni3c(patch, view) for patch in blocks]
+            inner["patches"] = {**inner["patches"], "double_block": own}
+        return {**options, "transformer_options": inner}
+
+    def _uni3c(self, patch: Any, view: View) -> Any:
+        """Uni3C's camera track is encoded once at full length, then cut like any control video."""
+        if type(patch).__name__ != "WanUni3CCnetPatch":
+            return patch
+        if id(patch) not in self.camera_tracks:
+            self.camera_tracks[id(patch)] = patch.encode_render_video(self.layout.shapes[0][2:])
+        own = copy.copy(patch)
+        own.prepared_render = take(self.camera_tracks[id(patch)], view.slots, 2)
+        return own

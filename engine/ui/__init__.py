@@ -1,0 +1,1 @@
+"""The server's half of js/: the chart, its preview, and progress."""

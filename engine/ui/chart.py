@@ -1,0 +1,140 @@
+"""A plan as plain data for the chart, and as one line for the log."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from ..method.calls import Call
+from ..method.plan import Plan, Step
+from ..method.timeline import Part, Span
+
+TICK_SECONDS = (0.5, 1, 2, 5, 10, 20, 30, 60, 120, 300, 600)
+MOST_TICKS = 6
+
+
+@dataclass(frozen=True)
+class Chart:
+    plan: Plan
+    fps: float  # the model's; a span's own rate takes its place
+
+    @cached_property
+    def working(self) -> list[Step]:
+        """The steps that call the model."""
+        return [step for step in self.plan.steps if step.windows]
+
+    @cached_property
+    def windows(self) -> Sequence[Call]:
+        """The usual windows, or the denser ones if no step runs any others."""
+        used = [step.windows for step in self.working]
+        return used[0] if used and self.plan.windows not in used else self.plan.windows
+
+    @cached_property
+    def denser_steps(self) -> list[int]:
+        return [step.index for step in self.working if step.windows != self.windows]
+
+    @property
+    def denser(self) -> Sequence[Call]:
+        """The windows that take the place of `windows` on `denser_steps`."""
+        return self.plan.denser if self.denser_steps else []
+
+    @cached_property
+    def clips(self) -> list[tuple[int, ...]]:
+        """The latents of each dilated clip that some step runs."""
+        return sorted({call.latents for step in self.working for call in step.clips})
+
+    def bar(self, step: Step, position: int) -> int | None:
+        """Which of the drawn windows a call is, counting through `windows` and then `denser`."""
+        if position >= len(step.windows):
+            return None
+        if step.windows is self.windows or step.windows == self.windows:
+            return position
+        return len(self.windows) + position if self.denser else None
+
+    @property
+    def frames(self) -> int:
+        return self.plan.job.model.timebase.frames(self.plan.geometry.length)
+
+    @property
+    def rate(self) -> float:
+        return next((span.fps for part in self.plan.parts for span in part.spans), self.fps)
+
+    def video(self) -> str:
+        window = self.plan.job.model.timebase.frames(self.plan.geometry.window)
+        counts = sorted({len(self.windows), len(self.denser or self.windows)})
+        fewer = f"{counts[0]} or " if len(counts) > 1 else ""
+        windows = f"{fewer}{_count(counts[-1], 'window')} of {window}"
+        if not self.plan.splits:
+            windows = "one window"
+        clips = f" and {_count(len(self.clips), 'dilated clip')}" if self.clips else ""
+        return f"{self.frames} frames ({self.frames / self.rate:.1f} s) in {windows}{clips}"
+
+    def cost(self) -> str:
+        """Against the same steps on one native clip, by the latents that the model is given."""
+        timebase, windows = self.plan.job.model.timebase, self.plan.settings.windows
+        native = self.plan.job.model.trained_frames or timebase.frames(self.plan.geometry.window)
+        latents = sum(len(call.latents) for step in self.working for call in step.calls)
+        ratio = latents / max(1, len(self.plan.steps) * timebase.latents(native))
+        bound = "up to " if windows and windows.reuse and self.plan.splits else ""
+        return (
+            f"{bound}{_count(sum(len(step.calls) for step in self.working), 'model call')} in "
+            f"{_count(len(self.plan.steps), 'step')}, {ratio:.1f}x one clip of {native} frames"
+        )
+
+    def data(self, prompts: Mapping[Span, str]) -> dict[str, Any]:
+        """Times are latents, and `edges` holds the frame at which each latent starts."""
+        plan = self.plan
+        return {
+            "video": self.video(),
+            "cost": self.cost(),
+            "notes": list(plan.notes),
+            "edges": [
+                self.plan.job.model.timebase.frames(n) for n in range(plan.geometry.length + 1)
+            ],
+            "ticks": self._ticks(),
+            "prompts": [
+                _prompt(n, part, prompts) for n, part in enumerate(plan.parts) if part.spans
+            ],
+            "windows": [_window(call) for call in self.windows],
+            "denser": [_window(call) for call in self.denser],
+            "denser_steps": self.denser_steps,
+            "clips": self.clips,
+            "calls": [len(step.calls) for step in plan.steps],
+            "curves": self._curves(),
+            "colour_steps": [step.index for step in self.working if plan.corrects and step.clips],
+        }
+
+    def _ticks(self) -> list[dict[str, float]]:
+        duration = self.frames / self.rate
+        gap = next((s for s in TICK_SECONDS if duration / s < MOST_TICKS), duration // MOST_TICKS)
+        # A label needs room on its right.
+        times = (n * gap for n in range(int(0.9 * duration / gap) + 1))
+        return [{"seconds": time, "frame": round(time * self.rate)} for time in times]
+
+    def _curves(self) -> dict[str, list[float]]:
+        """The weight on each step of whatever is in use."""
+        pulls = [step.pull for step in self.plan.steps]
+        fusion = [step.fusion for step in self.plan.steps]
+        curves = {
+            "scene" if self.plan.corrects else "fusion": fusion,
+            "guidance": [pull.whole + (1 - pull.whole) * pull.layout for pull in pulls],
+        }
+        return {name: [round(v, 3) for v in row] for name, row in curves.items() if any(row)}
+
+
+def _window(call: Call) -> dict[str, Any]:
+    return {"latents": call.latents, "weights": [round(weight, 3) for weight in call.weights]}
+
+
+def _prompt(index: int, part: Part, prompts: Mapping[Span, str]) -> dict[str, Any]:
+    texts = sorted(prompts[span] for span in part.spans if prompts.get(span))
+    return {
+        "start": part.latents.start,
+        "stop": part.latents.stop,
+        "cut": 0 < part.shot.start == part.latents.start,
+        "text": " + ".join(texts) or f"prompt {index + 1}",
+    }
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"

@@ -1,1 +1,0 @@
-"""Everything that knows ComfyUI: settings, sampler hooks, model families and their conds."""

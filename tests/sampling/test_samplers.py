@@ -1,0 +1,192 @@
+"""Samplers, guiders and model patches around a windowed model."""
+
+from functools import partial
+
+import comfy.samplers
+import comfy.sd
+import pytest
+import torch
+from support.models import build, empty, random_latent, text, tiny
+from support.running import dilated, long_video, sample, spied, windows
+from support.scenes import SCENES, made
+
+from diffvf.engine.sampling.samplers import with_step_noise
+from lab.host import run
+
+
+def pointwise(model):
+    """A denoiser that treats each element alone, so that windows must not change the result."""
+
+    def answer(call):
+        prompt = call.conds["c_crossattn"].mean((1, 2)).view(-1, *[1] * (call.x.ndim - 1))
+        return call.x.tanh() / (1 + call.sigma) + prompt
+
+    return spied(model, answer)[0]
+
+
+def split(model):
+    return dilated(windows(model))
+
+
+def custom(model, sampler=None, guider=None, latent=None, steps=3):
+    return run(
+        "SamplerCustomAdvanced",
+        noise=run("RandomNoise", noise_seed=3),
+        guider=guider or run("BasicGuider", model=model, conditioning=text(0)),
+        sampler=sampler or run("KSamplerSelect", sampler_name="euler"),
+        sigmas=run("BasicScheduler", model=model, scheduler="simple", steps=steps, denoise=0.9),
+        latent_image=latent or empty(8),
+    )["samples"]
+
+
+@pytest.mark.parametrize("name", comfy.samplers.SAMPLER_NAMES)
+def test_every_stock_sampler_takes_its_usual_path(wan, name):
+    """With all of its noise fresh, Hybrid Noise Init must hand on the sampler's own draws."""
+    model = pointwise(wan)
+    patched = run("DiffVFHybridNoiseInit", model=split(model), fresh_noise=1.0)
+    inputs = {"sampler_name": name, "cfg": 2.0, "denoise": 0.5}
+    expected, result = (sample(own, empty(6), **inputs) for own in (model, patched))
+    assert expected.isfinite().all()
+    torch.testing.assert_close(result, expected, atol=2e-3, rtol=0)
+
+
+@pytest.mark.parametrize("name", ["heun", "dpmpp_2s_ancestral", "dpmpp_2m_sde", "uni_pc", "lcm"])
+def test_samplers_with_sub_steps_or_noise_finish_on_the_network(wan, name):
+    assert sample(long_video(wan), empty(9), sampler_name=name).isfinite().all()
+
+
+class BareSampler:
+    """No base class and no sampler_function; sigma 0.5 is on no schedule."""
+
+    def sample(self, model, sigmas, extra, callback, noise, *rest):
+        return model(noise, torch.full((len(noise),), 0.5), **extra)
+
+
+def test_a_third_party_sampler_object(wan):
+    model = pointwise(wan)
+    torch.testing.assert_close(*(custom(own, BareSampler()) for own in (model, split(model))))
+    assert custom(long_video(wan), BareSampler()).isfinite().all()
+
+
+def test_a_third_party_sampler_function_keeps_its_own_noise_source():
+    def function(model, x, sigmas, noise_sampler=None, **options):
+        return noise_sampler(sigma=1.0, sigma_next=0.5)
+
+    sampler = comfy.samplers.KSAMPLER(function)
+    changed = with_step_noise(sampler, torch.neg)
+    own = {"noise_sampler": lambda sigma, sigma_next: torch.tensor(sigma - sigma_next)}
+    assert changed.sampler_function(None, None, None, extra_args={}, **own) == -0.5
+    assert sampler.sampler_function is function
+
+
+GUIDERS = {
+    "cfg 1": lambda model: run("CFGGuider", model=model, positive=text(0), negative=text(1), cfg=1),
+    "cfg 4": lambda model: run("CFGGuider", model=model, positive=text(0), negative=text(1), cfg=4),
+    **{
+        f"dual {style}": partial(
+            lambda style, model: run(
+                "DualCFGGuider",
+                model=model,
+                cond1=text(0),
+                cond2=text(2),
+                negative=text(1),
+                cfg_conds=2.0,
+                cfg_cond2_negative=1.0,
+                style=style,
+            ),
+            style,
+        )
+        for style in ("regular", "nested")
+    },
+    "perp-neg": lambda model: run(
+        "PerpNegGuider",
+        model=model,
+        positive=text(0),
+        negative=text(1),
+        empty_conditioning=text(2),
+        cfg=2.0,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", GUIDERS)
+def test_guiders(wan, name):
+    def guided(model):
+        return custom(model, guider=GUIDERS[name](model), steps=2)
+
+    torch.testing.assert_close(
+        guided(split(pointwise(wan))), guided(pointwise(wan)), atol=1e-4, rtol=0
+    )
+    torch.testing.assert_close(guided(split(wan)), guided(split(spied(wan)[0])), atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("node", ["SkipLayerGuidanceDiT", "SkipLayerGuidanceDiTSimple"])
+def test_skip_layer_guidance_equals_its_result_in_each_window(wan, node):
+    """Two windows that only touch are two videos, since guidance is linear in the predictions."""
+    layers = {"double_layers": "0", "single_layers": "", "start_percent": 0.0, "end_percent": 1.0}
+    source = random_latent(10)["samples"]
+
+    def refined(model, latent):
+        guider = GUIDERS["cfg 4"](model)
+        inputs = {"noise": run("DisableNoise"), "sigmas": torch.tensor([0.8, 0.0])}
+        euler = run("KSamplerSelect", sampler_name="euler")
+        latent = {"samples": latent}
+        return run(
+            "SamplerCustomAdvanced", guider=guider, sampler=euler, latent_image=latent, **inputs
+        )["samples"]
+
+    model = run(node, model=wan, **layers)
+    halves = torch.cat([refined(model, half) for half in source.chunk(2, 2)], 2)
+    touching = partial(windows, overlap_frames=0, lead_in=False)
+    torch.testing.assert_close(refined(touching(model), source), halves, atol=1e-3, rtol=0)
+    assert not torch.allclose(refined(touching(wan), source), halves, atol=0.1)
+
+
+@pytest.mark.parametrize("patched", [(True, True), (True, False), (False, True)])
+def test_two_experts_are_windowed_only_where_patched(patched):
+    positive, negative, latent = made(SCENES["wan i2v"], 9)
+    for stage, expert in enumerate((tiny("wan_i2v"), build("wan_i2v", seed=1))):
+        model, calls = spied(long_video(expert) if patched[stage] else expert)
+        latent = run(
+            "KSamplerAdvanced",
+            model=model,
+            positive=positive,
+            negative=negative,
+            latent_image=latent,
+            add_noise=("enable", "disable")[stage],
+            return_with_leftover_noise=("enable", "disable")[stage],
+            steps=4,
+            start_at_step=2 * stage,
+            end_at_step=2 * stage + 2,
+            cfg=1.0,
+        )
+        assert {call.x.shape[2] for call in calls} == {5 if patched[stage] else 9}
+        assert len({call.sigma for call in calls}) == 2
+    assert latent["samples"].isfinite().all()
+
+
+def test_a_lora_on_either_side_equals_merged_weights():
+    key, generator = "diffusion_model.blocks.0.ffn.0", torch.Generator().manual_seed(0)
+    up, down = (torch.randn(shape, generator=generator) for shape in ((32, 2), (2, 24)))
+    lora = {f"{key}.lora_up.weight": up, f"{key}.lora_down.weight": down}
+
+    def with_lora(model):
+        return comfy.sd.load_lora_for_models(model, None, lora, 1.0, 0.0)[0]
+
+    merged, base = build("wan"), build("wan")
+    merged.model.get_submodule(key).weight.add_(up @ down)
+    expected = sample(long_video(merged), empty(9))
+    assert not torch.allclose(sample(long_video(base), empty(9)), expected, atol=0.01)
+    for model in (with_lora(long_video(base)), long_video(with_lora(base))):
+        torch.testing.assert_close(sample(model, empty(9)), expected, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_half_precision_models_are_fused_in_float32(wan, dtype):
+    model = build("wan", dtype)
+    result, exact = (sample(long_video(own), empty(9), steps=2) for own in (model, wan))
+    assert 0 < (result - exact).std() < 0.05 * exact.std()
+    finer_than_half = 1 + 2**-14
+    constant, _ = spied(split(model), lambda call: torch.full_like(call.x, finer_than_half))
+    fused = model.model.process_latent_in(sample(constant, empty(9), steps=1))
+    assert (fused - finer_than_half).abs().max() < 2**-17

@@ -1,0 +1,175 @@
+"""The chart's data and the log's summary, with no server. test_browser.py sees them drawn."""
+
+import logging
+
+import pytest
+from support.models import empty
+from support.running import long_video, sample, spied, windows
+
+from diffvf.engine.models.names import FILE_NAMES
+from diffvf.engine.ui.preview import previews
+from lab.client import Graph
+from lab.host import run
+
+
+@pytest.fixture(autouse=True)
+def _stock_nodes():
+    run("PrimitiveInt", value=0)  # loads them
+
+
+def workflow(file="wan.safetensors", length=61, **long):
+    """Nodes 1 to 5: the loader, Long Video, the latent, the prompt and the sampler."""
+    graph = Graph()
+    loaded = graph.add("UNETLoader", unet_name=file, weight_dtype="default")
+    settings = {"preset": "paper", "window_frames": 17, **long}
+    graph.add(
+        "KSampler",
+        model=graph.add("DiffVFLongVideo", model=loaded, **settings),
+        latent_image=graph.add("EmptyHunyuanLatentVideo", length=length),
+        positive=graph.add("CLIPTextEncode", text="a dog"),
+        **{"steps": 6, "sampler_name": "euler", "scheduler": "simple", "denoise": 1.0},
+    )
+    return graph
+
+
+def only(graph):
+    (view,) = previews(graph)
+    return view
+
+
+def summaries(caplog):
+    return [record.message for record in caplog.records if record.name == "Diff-VF"]
+
+
+def test_the_log_gets_one_line_that_counts_the_calls_made(wan, caplog):
+    caplog.set_level(logging.INFO)
+    model, calls = spied(long_video(wan, "paper"))
+    sample(model, empty(16), steps=6)
+    (line,) = summaries(caplog)
+    ratio = sum(len(call.slots) for call in calls) / (6 * 21)
+    assert line == (
+        "Diff-VF: 61 frames (3.8 s) in 7 windows of 17 and 4 dilated clips; "
+        f"{len(calls)} model calls in 6 steps, {ratio:.1f}x one clip of 81 frames."
+    )
+
+
+def test_a_video_that_fits_one_window_says_so(wan, caplog):
+    caplog.set_level(logging.INFO)
+    sample(long_video(wan, window_frames=0), empty(21), steps=1)
+    assert summaries(caplog) == [
+        "Diff-VF: 81 frames (5.1 s) in one window; 1 model call in 1 step, 1.0x one clip of 81 "
+        "frames."
+    ]
+
+
+def test_the_count_is_a_bound_when_steps_may_be_reused(wan, caplog):
+    caplog.set_level(logging.INFO)
+    sample(windows(wan, reuse=0.1), empty(9))
+    assert "; up to " in summaries(caplog)[0]
+
+
+@pytest.mark.parametrize("preset", ["paper", "balanced"])
+@pytest.mark.parametrize("loop", [False, True])
+def test_the_preview_lists_the_calls_that_a_run_makes(wan, preset, loop):
+    model, calls = spied(long_video(wan, preset, loop=loop))
+    sample(model, empty(16), steps=6)
+    plan = only(workflow(preset=preset, loop=loop))["plan"]
+    sigmas = sorted({call.sigma for call in calls}, reverse=True)
+    assert plan["calls"] == [sum(call.sigma == sigma for call in calls) for sigma in sigmas]
+    drawn = {window["latents"] for window in plan["windows"] + plan["denser"]} | set(plan["clips"])
+    assert drawn == {tuple(call.slots) for call in calls}
+    for step, sigma in enumerate(sigmas):
+        made = [tuple(call.slots) for call in calls if call.sigma == sigma]
+        row = plan["denser" if step in plan["denser_steps"] else "windows"]
+        assert made[: len(row)] == [window["latents"] for window in row]
+        assert (step in plan["colour_steps"]) == (preset == "balanced" and len(made) > len(row))
+    assert list(plan["curves"]) == ["scene" if preset == "balanced" else "fusion"]
+
+
+@pytest.mark.parametrize(
+    ("sigmas", "windows", "denser_steps"),
+    [("1, 0.9, 0.8, 0.5, 0", "4 or 5", [1, 2]), ("1, 0.5, 0", "4", []), ("0.9, 0.8, 0", "5", [])],
+)
+def test_only_windows_that_some_step_runs_are_shown(sigmas, windows, denser_steps):
+    graph = workflow(length=261, preset="balanced", window_frames=81)
+    graph["5"]["inputs"]["sigmas"] = graph.add("ManualSigmas", sigmas=sigmas)
+    plan = only(graph)["plan"]
+    assert plan["video"].endswith(f" in {windows} windows of 81 and 1 dilated clip")
+    assert " or ".join(str(len(row)) for row in (plan["windows"], plan["denser"]) if row) == windows
+    assert plan["denser_steps"] == denser_steps
+
+
+FILES = {
+    "wan2.1_t2v_1.3B_fp16": "Wan",
+    "Wan2.2-T2V-A14B-HighNoise-Q5_K_M": "Wan",
+    "wan2.2_ti2v_5B_fp16": "Wan 2.2 5B",
+    "wan2.1_vace_14B_fp16": "Wan VACE",
+    "Wan2_2-Animate-14B": "Wan Animate",
+    "humo_17B": "Wan HuMo",
+    "hunyuan_video_t2v_720p_bf16": "HunyuanVideo",
+    "hunyuanvideo1.5_720p_t2v": "HunyuanVideo 1.5",
+    "ltx-video-2b-v0.9": "LTX-Video",
+    "ltx-2b": "LTX-Video",
+    "ltx-2-19b-dev": "LTX-2",
+    "mochi_preview": "Mochi",
+    "kandinsky5lite_t2v": "Kandinsky 5",
+}
+
+
+def test_the_family_is_guessed_from_the_file_name_and_said_to_be():
+    assert len(set(FILES.values())) == len(FILE_NAMES)
+    for file, family in FILES.items():
+        view = only(workflow(file))
+        assert view["assumed"] == [f"{family} (by the file name)"]
+        assert "plan" in view
+
+
+def test_a_node_wired_to_nothing_shows_a_typical_plan():
+    graph = Graph()
+    graph.add("DiffVFLongVideo", preset="balanced", window_frames=0)
+    view = only(graph)
+    assert view["assumed"] == ["Wan", "241 frames", "20 steps"]
+    assert view["plan"]["edges"][-1] == 241
+
+
+def test_values_are_read_through_primitives_and_switches_or_else_assumed():
+    graph = workflow()
+    short, long = (graph.add("PrimitiveInt", value=frames) for frames in (33, 101))
+    switch = graph.add("ComfySwitchNode", switch=True, on_false=short, on_true=long)
+    graph["3"]["inputs"]["length"] = switch
+    assert only(graph)["plan"]["edges"][-1] == 101
+    graph["3"]["inputs"]["length"] = graph["5"]["inputs"]["steps"] = graph.add("SomeMaths")
+    assert only(graph)["assumed"][1:] == ["241 frames", "20 steps"]
+    graph["2"]["inputs"]["window_frames"] = graph.add("SomeMaths")
+    assert only(graph) == {"nodes": ["2"]}
+
+
+def test_spans_are_labelled_with_their_prompts():
+    graph = workflow()
+    spans = [
+        graph.add(
+            "DiffVFPromptSpan",
+            conditioning=graph.add("CLIPTextEncode", text=text),
+            **{"start_seconds": start, "end_seconds": end, "fps": 8.0, "fade_seconds": 0.5},
+        )
+        for text, start, end in (("sits", 0.0, 4.0), ("runs", 4.0, 0.0))
+    ]
+    both = graph.add("ConditioningCombine", conditioning_1=spans[0], conditioning_2=spans[1])
+    graph["5"]["inputs"]["positive"] = both
+    plan = only(graph)["plan"]
+    assert [(span["start"], span["text"]) for span in plan["prompts"]] == [(0, "sits"), (9, "runs")]
+    assert {"seconds": 4, "frame": 32} in plan["ticks"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [({"window_frames": 2}, "window_frames is 2"), ({"length": 10**9 + 1}, "limit is 20000")],
+)
+def test_a_bad_setting_shows_the_error_that_the_run_would_give(changes, message):
+    assert message in only(workflow(**changes))["error"]
+
+
+def test_a_cycle_ends():
+    graph = workflow()
+    graph["2"]["inputs"]["model"] = ["2", 0]
+    assert "2" in only(graph)["nodes"]
