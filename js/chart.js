@@ -4,12 +4,12 @@ import { api } from "../../scripts/api.js";
 import { app } from "../../scripts/app.js";
 import { LANES, draw, mark } from "./draw.js";
 
-const { prompts, windows, clips, time, curves } = LANES;
+const { prompts, windows, attention, clips, time, curves } = LANES;
 // Each node draws its own part of the plan.
 const CHARTS = {
-  DiffVFLongVideo: { height: 290, lanes: [prompts, windows, clips, time, curves] },
-  DiffVFWeightedWindowSampler: { height: 180, lanes: [prompts, windows, time] },
-  DiffVFTemporalExtendedSampler: { height: 150, lanes: [clips, time] },
+  DiffVFLongVideo: { height: 290, lanes: [prompts, windows, attention, clips, time, curves] },
+  DiffVFWeightedWindowSampler: { height: 180, lanes: [prompts, windows, attention, time] },
+  DiffVFTemporalExtendedSampler: { height: 150, lanes: [attention, clips, time] },
   DiffVFLocalGlobalFuse: { height: 150, lanes: [curves] },
   DiffVFSkipResidualGuidance: { height: 150, lanes: [curves] },
 };

@@ -4,6 +4,7 @@ const CLIP_ROWS = 5;
 const TONES = 3;
 const CURVES = {
   fusion: "the dilated clips (fusion)",
+  anchors: "the anchors, as a share of the keys",
   scene: "the correction that dilated clips make to the scene",
   guidance: "the source (guidance)",
 };
@@ -80,8 +81,9 @@ function windows(plan) {
       svg("path", { class: "bar", d: boxes(plan, latents, () => bar, bar + 0.6 * pitch) }),
     );
   });
-  const hint = "Each bar is a window. The hill above it is its weight in the result.";
-  return [lane("windows", ["windows"], hint, stretched(plan.edges.at(-1), groups)), ...denser(plan)];
+  const [name, noun] = plan.attention.length ? ["passes", "pass through the model"] : ["windows", "window"];
+  const hint = `Each bar is a ${noun}. The hill above it is its weight in the result.`;
+  return [lane(`windows ${name}`, [name], hint, stretched(plan.edges.at(-1), groups)), ...denser(plan)];
 }
 
 /** Bars without hills, for the windows that some steps run instead. */
@@ -97,6 +99,21 @@ function denser(plan) {
   const steps = stepRange(plan.denser_steps);
   const hint = `On ${steps}, while motion is decided, these windows replace those above. They overlap more.`;
   return [lane("denser", [`instead, on\n${steps}`], hint, stretched(plan.edges.at(-1), groups))];
+}
+
+/** One row for each of a few latents: itself, its band, and its anchors. */
+function attention(plan) {
+  const pitch = 1 / plan.attention.length;
+  const paths = plan.attention.flatMap(({ queries, band, anchors }, row) => {
+    const given = anchors.filter((latent) => plan.given.includes(latent));
+    return Object.entries({ band, queries, anchors, given }).map(([name, latents]) =>
+      svg("path", { class: name, d: boxes(plan, latents, () => row * pitch, (row + 0.7) * pitch) }),
+    );
+  });
+  const hint =
+    "Each row shows what the bright frames attend to: a band of neighbours (blue), anchors from further off " +
+    "(orange), and given frames (green). The anchors change from block to block.";
+  return paths.length ? [lane("attention", ["bands and\nanchors"], hint, stretched(plan.edges.at(-1), paths))] : [];
 }
 
 function clips(plan) {
@@ -147,7 +164,7 @@ function curves(plan) {
   return lanes.length ? [...lanes, lane("steps", [], "", ...ends)] : [];
 }
 
-export const LANES = { prompts, windows, clips, time, curves };
+export const LANES = { prompts, windows, attention, clips, time, curves };
 
 /** Fills `root` with a view: a plan, an error, or a message. */
 export function draw(root, lanes, { plan, error, message, assumed }) {
@@ -172,7 +189,8 @@ export function mark(root, { plan, progress, running }) {
   root.querySelectorAll(".clip").forEach((path, n) => path.classList.toggle("active", n === clip));
   root.querySelector(".cursor")?.setAttribute("x", live?.step ?? -1);
   let status = running ? "Sampling" : "Last run";
-  if (live) status = `Step ${live.step + 1} of ${plan.calls.length}, call ${live.call} of ${live.calls}`;
+  const within = live?.done ? ` (${Math.round(100 * live.done)}%)` : "";
+  if (live) status = `Step ${live.step + 1} of ${plan.calls.length}, call ${live.call} of ${live.calls}${within}`;
   else if (progress) status += `: ${progress.made} model calls made`;
   root.querySelector(".status").textContent = status;
 }

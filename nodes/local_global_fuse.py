@@ -14,7 +14,7 @@ class LocalGlobalFuse(io.ComfyNode):
             node_id="DiffVFLocalGlobalFuse",
             display_name="Local-Global Fuse",
             category=inputs.CATEGORY,
-            description="Mixes the dilated clips into the windows (Eq. 8-9). Needs Temporal "
+            description="Sets how much the anchors or dilated clips count (Eq. 8-9). Needs Temporal "
             "Extended Sampler.",
             search_aliases=["diff-vf", "fusion", "drift", "consistency"],
             inputs=[
@@ -22,7 +22,8 @@ class LocalGlobalFuse(io.ComfyNode):
                 inputs.fraction(
                     "strength",
                     Fuse.strength,
-                    "The weight of the dilated clips in pure noise (α). Higher drifts less.",
+                    "Higher drifts less, and moves less. It is the anchors' share of what a frame "
+                    "attends to, or the weight of the dilated clips, in pure noise (α).",
                 ),
                 inputs.decay(
                     Fuse.decay, "How fast that weight falls as the noise clears (c_s). 0 holds it."

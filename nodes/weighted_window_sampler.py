@@ -64,6 +64,15 @@ class WeightedWindowSampler(io.ComfyNode):
                     "0.75. It prevents jumps for less than overlap_frames would cost.",
                     **inputs.RARE,
                 ),
+                io.Int.Input(
+                    "band_frames",
+                    default=Windows.band_frames,
+                    min=0,
+                    max=MAX_FRAMES,
+                    tooltip="Above 0, the windows move inside the model's attention: each frame "
+                    "attends to this many, and nothing is computed twice. Fewer is faster.",
+                    optional=True,
+                ),
             ],
             outputs=inputs.patched_model(),
         )
@@ -80,6 +89,7 @@ class WeightedWindowSampler(io.ComfyNode):
         lead_in: bool = Windows.lead_in,
         reuse: float = Windows.reuse,
         extra_overlap_frames: int = Windows.extra_overlap_frames,
+        band_frames: int = Windows.band_frames,
     ) -> io.NodeOutput:
         windows = Windows(
             window_frames,
@@ -90,5 +100,6 @@ class WeightedWindowSampler(io.ComfyNode):
             lead_in,
             reuse,
             extra_overlap_frames,
+            band_frames,
         )
         return io.NodeOutput(patched(model, windows=windows))

@@ -7,9 +7,19 @@ import comfy.conds
 
 from ..method.timebase import Timebase
 from ..method.timeline import Part, Span, split
-from ..models.family import Cond
+from ..models.family import Cond, Family
 
 KEY = "diffvf_span"
+# The keys of a cond that belong to its prompt alone.
+TEXT_KEYS = {
+    "cross_attn",
+    "attention_mask",
+    "pooled_output",
+    "strength",
+    "text",
+    "uuid",
+    "model_conds",
+}
 
 
 class _Mark(comfy.conds.CONDConstant):
@@ -38,6 +48,22 @@ def for_part(conds: Sequence[Cond], part: Part) -> list[Cond]:
     """The conds whose span covers `part`, or else those that have no span."""
     spanned = [cond for cond in conds if span_of(cond) in part.spans]
     return spanned or [cond for cond in conds if span_of(cond) is None]
+
+
+def differ_only_in_text(conds: Sequence[Cond], family: Family) -> bool:
+    """Whether the spans among `conds` have the same pictures, controls, LoRAs and masks."""
+    if not any(map(span_of, conds)):
+        return True
+    textual = TEXT_KEYS.union(family.tokens.text_keys if family.tokens else ())
+    first, *others = ({k: v for k, v in cond.items() if k not in textual} for cond in conds)
+    return all(
+        own.keys() == first.keys()
+        and all(
+            value is first[key] or comfy.conds.is_equal(value, first[key])
+            for key, value in own.items()
+        )
+        for own in others
+    )
 
 
 def parts(conds: dict[str, list[Cond]], timebase: Timebase, length: int) -> list[Part]:

@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from . import clips, noise, schedules, skip_residual
+from .bands import Band
 from .calls import Call
 from .settings import Clips, Fusion, GuidanceMode, Settings, Shuffle
 from .skip_residual import Pull
 from .timeline import Part, shots
 from .traits import Traits
-from .windows import Geometry
+from .windows import Geometry, overlapping
 
 LOOP_RELEASE = 0.4  # below this noise level, a loop's first latent is left to the model
 MOTION_LEVELS = (0.75, 0.95)  # above, little shows through the noise; below, paths are set
@@ -28,6 +29,9 @@ class Job:
     has_image: bool = False  # a picture in the conds fixes how some frames look
     kept_look_noisy: bool = False  # the model gets kept latents noised like the others
     source_is_enough: bool = True  # nothing but the guided video needs the model
+    given: frozenset[int] = frozenset()  # the latents whose picture is supplied, kept or not
+    prompts_share_a_pass: bool = True  # the spans' conds differ in nothing but their text
+    obstacle: str | None = None  # why attention cannot be in bands, on a model that has them
 
     @property
     def length(self) -> int:
@@ -42,11 +46,12 @@ class Step:
     level: float
     windows: Sequence[Call]  # none, if guidance would discard all that the model says
     clips: Sequence[Call]
-    fusion: float  # c(t) of Eq. 9
+    fusion: float  # c(t) of Eq. 9: the weight of the clips, or the anchors' share of the keys
     pull: Pull
     ties_first_latent: bool
+    band: Band | None = None  # if `windows` are passes
 
-    @property
+    @cached_property
     def calls(self) -> list[Call]:
         return [*self.windows, *self.clips]
 
@@ -61,6 +66,7 @@ class Plan:
     clips: Sequence[Call]  # the dilated calls
     levels: Sequence[float]  # the job's, unless guidance has moved them
     notes: Sequence[str]  # what the user would not expect
+    band: Band | None = None  # if `windows` are passes
 
     @property
     def parts(self) -> Sequence[Part]:
@@ -84,7 +90,8 @@ class Plan:
     @property
     def corrects(self) -> bool:
         """Whether clips correct the windows. c(t) then weighs the scene, and not the colours."""
-        return self.settings.fuse is not None and self.settings.fuse.mode is Fusion.CORRECT
+        fuse = self.settings.fuse
+        return fuse is not None and fuse.mode is Fusion.CORRECT and not self.band
 
     @cached_property
     def steps(self) -> list[Step]:
@@ -98,9 +105,15 @@ class Plan:
             return Step(index, level, [], [], 0.0, pull, False)
         windows = self.denser if MOTION_LEVELS[0] <= level < MOTION_LEVELS[1] else self.windows
         dilation, fuse = self.settings.dilation, self.settings.fuse
-        dilated = self.clips if dilation and dilation.applies(level) else []
-        fusion = fuse.strength * schedules.cosine(level, fuse.decay) if fuse and dilated else 0.0
-        return Step(index, level, windows, dilated, fusion, pull, self._ties_first_latent(level))
+        tied = self._ties_first_latent(level)
+        if not (dilation and fuse and dilation.applies(level)):
+            return Step(index, level, windows, [], 0.0, pull, tied, self.band)
+        fusion = fuse.strength * schedules.cosine(level, fuse.decay)
+        if self.band:
+            most = self.band.keys - self.band.group
+            band = replace(self.band, anchors=min(round(fusion * self.band.keys), most))
+            return Step(index, level, windows, [], band.anchors / band.keys, pull, tied, band)
+        return Step(index, level, windows, self.clips, fusion if self.clips else 0.0, pull, tied)
 
     def _pull(self, index: int, level: float) -> Pull:
         guidance = self.settings.guidance
@@ -135,6 +148,9 @@ class Plan:
         # Clips count even when they are not run, so that bypassing them leaves the noise as it is.
         dilated = [clip for shot in clips.dilated(geometry, self.parts, strided) for clip in shot]
         calls = [clip.latents[geometry.causal and not strided :] for clip in dilated]
-        if window == self.geometry.window:
-            calls += [call.latents for call in dict.fromkeys([*self.windows, *self.denser])]
+        windows = [*self.windows, *self.denser]
+        if self.band or window != self.geometry.window:
+            halfway = replace(geometry, overlap=window // 2, loop=False)
+            windows = overlapping(halfway, self.parts)
+        calls += [call.latents for call in dict.fromkeys(windows)]
         return noise.spread(shots(self.parts), window, calls)

@@ -7,147 +7,107 @@ from dataclasses import replace
 from . import presets, skip_residual
 from .calls import Call
 from .clips import a_few, dilated, under_each_prompt
+from .geometry import LONGEST_PASS, band_of, geometry_of, limits_of, window_latents
+from .passes import Splitter
 from .plan import Job, Plan
-from .settings import (
-    HALF,
-    TRAINED,
-    Clips,
-    Fusion,
-    GuidanceMode,
-    Settings,
-    Spacing,
-    Weighting,
-    Windows,
-)
+from .settings import Clips, Fusion, GuidanceMode, Settings, Weighting, Windows
 from .timeline import Part, shots
 from .traits import Traits
 from .windows import Geometry, overlapping
 
 
-def window_latents(frames: int, model: Traits) -> int:
-    if frames == TRAINED:
-        if model.trained_frames is None:
-            raise ValueError(_unknown_length(model))
-        frames = model.trained_frames
-    shortest = model.timebase.frames(model.timebase.remainder + max(2, model.timebase.grid))
-    if frames < shortest:
-        raise ValueError(
-            f"window_frames is {frames}, and {model.name} needs at least {shortest}. "
-            "Set it to 0 for the length that the model was trained on."
-        )
-    latents = model.timebase.latents(frames)
-    return latents + -latents % model.window_multiple
-
-
-def _unknown_length(model: Traits) -> str:
-    if model.axis == 0:
-        return (
-            "This U-Net is not a video model, as far as Diff-VF can tell. If it has motion layers "
-            "and takes frames in the batch, set window_frames to the length that they were "
-            "trained on (16 for AnimateDiff)."
-        )
-    return (
-        f"Diff-VF does not know how many frames {model.name} was trained on. Set window_frames "
-        "to that length, on Long Video or on the Weighted Window Sampler."
-    )
-
-
-def require_overlap_below_window(windows: Windows, window_frames: int) -> None:
-    if windows.overlap_frames >= window_frames:
-        raise ValueError(
-            f"overlap_frames is {windows.overlap_frames}, and it must be smaller than the window "
-            f"of {window_frames} frames. Lower it, or set it to -1 for half of the window."
-        )
-    overlap = window_frames // 2 if windows.overlap_frames == HALF else windows.overlap_frames
-    if overlap + windows.extra_overlap_frames >= window_frames:
-        raise ValueError(
-            f"extra_overlap_frames is {windows.extra_overlap_frames}, and with the overlap of "
-            f"{overlap} it must be smaller than the window of {window_frames} frames. Lower it."
-        )
-
-
-def _geometry(windows: Windows, model: Traits, length: int) -> Geometry:
-    timebase = model.timebase
-    window = window_latents(windows.frames, model)
-    require_overlap_below_window(windows, windows.frames or timebase.frames(window))
-    overlap = int(windows.overlap_frames / timebase.frames_per_latent)
-    if windows.overlap_frames == HALF:
-        overlap = window - window // 2
-    longest = length - (windows.loop and timebase.causal)
-    if windows.loop and (timebase.grid > 1 or longest < 2):
-        raise ValueError(
-            f"{model.name} cannot loop {timebase.frames(length)} frames. Turn loop off."
-        )
-    if longest < window:
-        window, overlap = longest, min(overlap, longest // 2)
-    # Sound runs between latents as well, so windows that only touch would leave gaps in it.
-    overlap = max(min(overlap, window - timebase.grid), model.audio is not None)
-    return Geometry(
-        length,
-        window,
-        overlap,
-        causal=timebase.causal,
-        lead_in=timebase.causal and windows.lead_in and window > 1,
-        even=windows.spacing is Spacing.EVEN,
-        weighted=windows.weighting is Weighting.CENTRED,
-        loop=windows.loop,
-        grid=timebase.grid,
-    )
-
-
-def resolve(
-    settings: Settings, model: Traits, flow: bool, timed: bool
-) -> tuple[Settings, list[str]]:
-    """The settings that will apply, and a note on each that will not."""
-    if settings.guidance and settings.guidance.strength == 0:
-        settings = replace(settings, guidance=None)
-    if long_video := settings.long_video:
-        frames = settings.windows.frames if settings.windows else long_video.window_frames
-        frames = model.timebase.frames(window_latents(frames, model))
-        settings = presets.expand(settings, long_video, frames, flow, timed)
-    notes = []
-    if settings.fuse and not settings.dilation:
-        notes.append("Local-Global Fuse does nothing without a Temporal Extended Sampler.")
-    elif settings.dilation and not settings.fuse:
-        notes.append("Temporal Extended Sampler does nothing without a Local-Global Fuse.")
-    elif settings.dilation and not settings.windows:
-        # The paper's ablation of its weighted windows: plain ones.
-        settings = replace(settings, windows=Windows(weighting=Weighting.FLAT))
-    if settings.dilation and settings.fuse and model.no_dilation:
-        notes.append(f"{model.name} gets no dilated clips: {model.no_dilation}.")
-    if notes:
-        settings = replace(settings, dilation=None, fuse=None)
-    return settings, notes
-
-
 def make_plan(asked: Settings, job: Job) -> Plan:
-    model, parts, kept, levels = job.model, job.parts, job.kept, job.levels
-    settings, notes = resolve(asked, model, job.flow, timed=len(parts) > 1)
+    model, notes = job.model, list[str]()
+    settings = _resolved(asked, job, notes)
+    levels = job.levels
     if settings.guidance and settings.guidance.mode is GuidanceMode.LAYOUT:
         levels = skip_residual.respaced(levels, settings.guidance.strength)
         if len(levels) == 2 and levels[1] == 0:
             notes.append("Skip Residual Guidance does nothing in a single step at this denoise.")
-    length, grid = job.length, model.timebase.grid
-    if grid > 1 and len(shots(parts)) > 1:
+    if model.timebase.grid > 1 and len(shots(job.parts)) > 1:
         raise ValueError(f"{model.name} cannot cut between shots. Turn cut off on every span.")
-    geometry = Geometry(length, length, 0, model.timebase.causal)
+    geometry = Geometry(job.length, job.length, 0, model.timebase.causal)
     if settings.windows:
-        geometry = _geometry(settings.windows, model, length)
-    windows = denser = overlapping(geometry, parts, kept)
+        geometry = geometry_of(settings.windows, model, job.length)
+    plan = Plan(job, settings, geometry, [], [], [], levels, notes)
+    if settings.windows and settings.windows.band_frames and plan.splits:
+        return _in_bands(plan, settings.windows)
+    return _in_windows(plan)
+
+
+def _in_bands(plan: Plan, windows: Windows) -> Plan:
+    job, geometry = plan.job, plan.geometry
+    splitter = Splitter(
+        geometry, limits_of(geometry, job.model), job.parts, job.kept, sorted(job.given)
+    )
+    passes = splitter.passes(job.prompts_share_a_pass)
+    notes = list(plan.notes)
+    if not job.prompts_share_a_pass and len(job.parts) > len(shots(job.parts)):
+        notes.append("The spans differ in more than their text, so each needs passes of its own.")
+    band = band_of(windows, geometry, job.model)
+    return replace(plan, windows=passes, denser=passes, band=band, notes=notes)
+
+
+def _in_windows(plan: Plan) -> Plan:
+    job, settings, geometry = plan.job, plan.settings, plan.geometry
+    windows = denser = overlapping(geometry, job.parts, job.kept)
     if settings.windows and settings.windows.extra_overlap_frames:
-        extra = math.ceil(settings.windows.extra_overlap_frames / model.timebase.frames_per_latent)
-        denser = overlapping(geometry, parts, kept, extra)
-    clips = _clips(settings, geometry, parts, kept)
-    if (
-        clips
-        and len(parts) > len(shots(parts))
-        and settings.fuse
-        and settings.fuse.mode is Fusion.BLEND
-    ):
+        frames = settings.windows.extra_overlap_frames
+        extra = math.ceil(frames / job.model.timebase.frames_per_latent)
+        denser = overlapping(geometry, job.parts, job.kept, extra)
+    clips, notes = _clips(settings, geometry, job.parts, job.kept), list(plan.notes)
+    if clips and len(job.parts) > len(shots(job.parts)) and not plan.corrects:
         notes.append(
             "Blending runs every dilated clip under every prompt. Fuse's correct mode costs less."
         )
-    return Plan(job, settings, geometry, windows, denser, clips, levels, notes)
+    return replace(plan, windows=windows, denser=denser, clips=clips, notes=notes)
+
+
+def _resolved(settings: Settings, job: Job, notes: list[str]) -> Settings:
+    """The settings that will apply. `notes` gets a line on each that will not."""
+    if settings.guidance and settings.guidance.strength == 0:
+        settings = replace(settings, guidance=None)
+    model, long_video = job.model, settings.long_video
+    frames = (settings.windows.frames if settings.windows else 0) or (
+        long_video.window_frames if long_video else 0
+    )
+    banded = presets.wants_bands(settings) and _bands_are_possible(settings, job, frames, notes)
+    if long_video:
+        frames = model.timebase.frames(window_latents(frames, model))
+        settings = presets.expand(settings, long_video, frames, job.flow, banded)
+    if settings.windows and not banded:
+        settings = replace(settings, windows=replace(settings.windows, band_frames=0))
+    if reason := _why_no_global_path(settings, model, banded):
+        notes.append(reason)
+        return replace(settings, dilation=None, fuse=None)
+    if settings.dilation and not settings.windows:
+        # The paper's ablation of its weighted windows: plain ones.
+        return replace(settings, windows=Windows(weighting=Weighting.FLAT))
+    return settings
+
+
+def _bands_are_possible(settings: Settings, job: Job, frames: int, notes: list[str]) -> bool:
+    model, obstacle = job.model, job.obstacle
+    window = window_latents(frames, model)
+    if not model.pass_windows:
+        if not (settings.windows and settings.windows.band_frames):
+            return False  # for such a model the presets mean windows
+        obstacle = f"Diff-VF does not know how {model.name} lays out its tokens"
+    elif window > LONGEST_PASS // 2:
+        obstacle = "the window is too long for them"
+    if obstacle and job.length > window:
+        notes.append(f"Overlapping windows take the place of attention bands: {obstacle}.")
+    return not obstacle
+
+
+def _why_no_global_path(settings: Settings, model: Traits, banded: bool) -> str | None:
+    if settings.fuse and not settings.dilation:
+        return "Local-Global Fuse does nothing without a Temporal Extended Sampler."
+    if settings.dilation and not settings.fuse:
+        return "Temporal Extended Sampler does nothing without a Local-Global Fuse."
+    if settings.dilation and model.no_dilation and not banded:
+        return f"{model.name} gets no dilated clips: {model.no_dilation}."
+    return None
 
 
 def _clips(

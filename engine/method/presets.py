@@ -1,6 +1,7 @@
 """The presets of Long Video: values that the separate nodes can also reach."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
+from typing import Any, NamedTuple, TypeVar
 
 from .settings import (
     Clips,
@@ -16,10 +17,24 @@ from .settings import (
     Windows,
 )
 
+Part = TypeVar("Part", Noise, Windows, Dilation, Fuse)
 
-def _paper(flow: bool) -> tuple[Noise, Windows, Dilation, Fuse]:
+FAST_BAND = 0.55  # of the window
+FAST_TOLERANCE = 0.5
+# Inputs that mean something only for overlapping windows and dilated clips.
+ABOUT_WINDOWS = {"overlap_frames", "extra_overlap_frames", "weighting", "spacing", "clips", "mode"}
+
+
+class Values(NamedTuple):
+    noise: Noise
+    windows: Windows
+    dilation: Dilation
+    fuse: Fuse
+
+
+def _paper(flow: bool) -> Values:
     """Section 4.1: HunyuanVideo's values for flow models, LaVie's for the others."""
-    return (
+    return Values(
         Noise(0.2 if flow else 0.1, Shuffle.PAPER, every_step=0.0),
         Windows(lead_in=False),
         Dilation(max_noise=0.9 if flow else 1.0, clips=Clips.PAPER),
@@ -27,37 +42,68 @@ def _paper(flow: bool) -> tuple[Noise, Windows, Dilation, Fuse]:
     )
 
 
-def _balanced(window_frames: int, timed: bool) -> tuple[Noise, Windows, Dilation, Fuse]:
-    """Few windows, held together by a correction instead of by overlap."""
-    noise, dilation = Noise(0.25, every_step=0.4), Dilation(max_noise=1.0, min_noise=0.6)
-    windows = Windows(overlap_frames=window_frames // 4, spacing=Spacing.EVEN)
-    if timed:
-        # Each prompt brings windows and a clip of its own, so there are fewer calls to spare. And
-        # the prompts vary the motion, so the noise need not.
-        noise, dilation = replace(noise, fresh=0.1), Dilation(max_noise=0.96, min_noise=0.55)
-    else:
-        windows = replace(windows, extra_overlap_frames=window_frames // 10)
-    return noise, windows, dilation, Fuse(0.8, 10.0, Fusion.CORRECT)
+def _bands(band_frames: int) -> Values:
+    return Values(
+        Noise(0.5, every_step=0.4),
+        Windows(band_frames=band_frames),
+        Dilation(max_noise=1.0),
+        Fuse(0.6, 0.0),
+    )
+
+
+def _windows(window_frames: int) -> Values:
+    """As few windows as stay smooth. The last two values wait for a node that asks for clips."""
+    return Values(
+        Noise(0.25, every_step=0.4),
+        Windows(overlap_frames=window_frames // 4, spacing=Spacing.EVEN),
+        Dilation(max_noise=1.0, min_noise=0.6),
+        Fuse(0.8, 10.0, Fusion.CORRECT),
+    )
+
+
+def changes(part: Any) -> dict[str, Any]:
+    """The inputs of a separate node that its user has moved from their defaults."""
+    named = ((field, getattr(part, field.name)) for field in (fields(part) if part else ()))
+    return {field.name: value for field, value in named if value != field.default}
+
+
+def wants_bands(settings: Settings) -> bool:
+    if settings.windows and settings.windows.band_frames:
+        return True
+    asked = {
+        name
+        for part in (settings.windows, settings.dilation, settings.fuse)
+        for name in changes(part)
+    }
+    preset = settings.long_video and settings.long_video.preset
+    return preset in (Preset.BALANCED, Preset.FAST) and not asked & ABOUT_WINDOWS
+
+
+def _merged(preset: Part, own: Part | None) -> Part:
+    return replace(preset, **changes(own))
 
 
 def expand(
-    settings: Settings, long_video: LongVideo, window_frames: int, flow: bool, timed: bool
+    settings: Settings, long_video: LongVideo, window_frames: int, flow: bool, banded: bool
 ) -> Settings:
-    """The preset's values for every part that no separate node has set."""
+    """The preset's values, but for those that a separate node changes."""
+    fast = long_video.preset is Preset.FAST
     if long_video.preset is Preset.PAPER:
-        noise, windows, dilation, fuse = _paper(flow)
+        values, has_global_path = _paper(flow), True
+    elif banded:
+        values, has_global_path = _bands(round(window_frames * (FAST_BAND if fast else 1))), True
     else:
-        noise, windows, dilation, fuse = _balanced(window_frames, timed)
-        if settings.guidance:
-            # The source holds the video together, and shared noise would only repeat its errors.
-            noise = replace(noise, fresh=1.0, every_step=0.0)
-        if long_video.preset is Preset.FAST:
-            windows = replace(windows, reuse=0.5)
-    windows = settings.windows or replace(windows, frames=window_frames)
+        values, has_global_path = _windows(window_frames), bool(settings.dilation or settings.fuse)
+    noise = values.noise
+    if settings.guidance and long_video.preset is not Preset.PAPER:
+        # The source holds the video together, and shared noise would only repeat its errors.
+        noise = settings.noise or replace(noise, fresh=1.0, every_step=0.0)
+    reuse = FAST_TOLERANCE if fast else 0.0
+    windows = replace(values.windows, frames=window_frames, loop=long_video.loop, reuse=reuse)
     return Settings(
-        settings.noise or noise,
-        replace(windows, loop=windows.loop or long_video.loop),
-        settings.dilation or dilation,
-        settings.fuse or fuse,
+        _merged(noise, settings.noise),
+        _merged(windows, settings.windows),
+        _merged(values.dilation, settings.dilation) if has_global_path else None,
+        _merged(values.fuse, settings.fuse) if has_global_path else None,
         settings.guidance,
     )

@@ -42,6 +42,7 @@ class Preset(str, Enum):
     BALANCED = "balanced"
     FAST = "fast"
     PAPER = "paper"
+    WINDOWS = "windows"
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,7 @@ class Windows:
     lead_in: bool = True
     reuse: float = 0.0
     extra_overlap_frames: int = 0
+    band_frames: int = 0  # 0: overlapping windows
 
 
 @dataclass(frozen=True)

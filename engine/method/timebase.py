@@ -35,6 +35,10 @@ class Timebase:
         shortest = self.remainder + self.causal
         return max(0, shortest + (frames - self.frames(shortest)) // sum(self.pattern) * self.grid)
 
+    def whole_latents(self, frames: int) -> int:
+        """How many latents fit into `frames`, somewhere in the middle of a video."""
+        return int(frames / self.frames_per_latent)
+
     def latent_at(self, frame: float) -> int:
         return bisect_right(range(int(frame) + 1), frame, key=self.frames) - 1
 

@@ -97,3 +97,12 @@ def _unused(span: Span, timebase: Timebase, length: int) -> str:
 
 def shots(parts: Sequence[Part]) -> list[range]:
     return list(dict.fromkeys(part.shot for part in parts))
+
+
+def shares_by_latent(parts: Sequence[Part]) -> list[dict[int, float]]:
+    """For each latent, the index of every part that reaches it, and that part's weight."""
+    found: list[dict[int, float]] = [{} for _ in range(parts[-1].latents.stop)]
+    for index, part in enumerate(parts):
+        for latent, share in part.shares().items():
+            found[latent][index] = share
+    return found

@@ -24,3 +24,4 @@ class Traits:
     audio: Audio | None = None
     window_multiple: int = 1
     no_dilation: str | None = None  # why dilated clips would be wrong
+    pass_windows: float = 0  # the longest pass that attends in bands; 0 if there can be none

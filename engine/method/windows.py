@@ -57,7 +57,7 @@ def _window(geometry: Geometry, start: int, bounds: range, shot: range) -> Call:
     return Call(tuple(latents), (0.0,) * dropped + tuple(weights))
 
 
-def _stretches(latents: Sequence[int], gap: int) -> list[range]:
+def stretches(latents: Sequence[int], gap: int) -> list[range]:
     """Sorted `latents` as ranges, split where more than `gap` lies between two."""
     edges = [i for i in range(1, len(latents)) if latents[i] - latents[i - 1] > gap]
     return [range(latents[a], latents[b - 1] + 1) for a, b in pairwise([0, *edges, len(latents)])]
@@ -88,7 +88,7 @@ def overlapping(
                 share.setdefault(int(geometry.causal), 1.0)
         needed = sorted(i for i in part.shares() if geometry.loop or i not in kept)
         starts = []
-        for stretch in _stretches(needed, geometry.window) if needed else []:
+        for stretch in stretches(needed, geometry.window) if needed else []:
             # A crossfade already reaches into the neighbour, so it counts toward the margin.
             start = min(max(stretch.start, part.latents.start) - margin, stretch.start - 1)
             stop = max(min(stretch.stop, part.latents.stop) + margin, stretch.stop)

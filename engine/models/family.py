@@ -4,9 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from torch import Tensor
+
 from ..method.timebase import Timebase
 from ..method.traits import Traits
 from .rules import Rule, Timed, whole
+from .tokens import Tokens
 
 Cond = dict[str, Any]
 
@@ -27,6 +30,16 @@ COMMON: dict[str, Rule] = {
 IMAGE_KEYS = {"concat_latent_image", "time_dim_replace", "vace_frames", "keyframe_idxs"}
 
 
+def masked_in(mask: Tensor) -> list[int]:
+    """The times at which a channel of `mask` [B, C, T, H, W] is below 1 all over the picture."""
+    return [time for time, given in enumerate(mask.amax((0, 3, 4)).lt(1).any(0).tolist()) if given]
+
+
+def concatenated(cond: Cond) -> list[int]:
+    mask = cond.get("concat_mask")
+    return masked_in(mask) if mask is not None and mask.ndim == 5 else []
+
+
 @dataclass(frozen=True)
 class Family(Traits):
     rules: Mapping[str, Rule] = field(default_factory=dict)  # by `model_conds` key
@@ -37,3 +50,7 @@ class Family(Traits):
     shortened: Callable[[Cond, int], Cond] = lambda cond, latents: cond
     batches: bool = True  # several calls may share one pass of the model
     unbatched: tuple[str, ...] = ()  # conds with which the model fails on a larger batch
+    tokens: type[Tokens] | None = None  # how its blocks attend in bands
+    given: Callable[[Cond], Sequence[int]] = concatenated  # the slots that show a given frame
+    # Why a cond, or the noise mask, rules out bands.
+    obstacle: Callable[[Cond, Tensor | None], str | None] = lambda cond, mask: None

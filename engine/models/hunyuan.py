@@ -1,9 +1,126 @@
 """HunyuanVideo, HunyuanVideo 1.5 and SkyReels V1."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any, ClassVar
 
+import torch
+from torch import Tensor
+
+from ..method.rows import Rows
 from . import rules
 from .family import CAUSAL_4, Family
+from .tokens import (
+    REFERENCES,
+    Args,
+    Attention,
+    Clock,
+    Contents,
+    Tokens,
+    Untimed,
+    cells,
+    in_turn,
+    patches,
+    segments_of,
+)
+
+
+class HunyuanTokens(Tokens):
+    """Picture features, the prompts, any reference, then the video, all in one attention.
+
+    Double blocks take the text apart from the rest, and single blocks take one sequence.
+    """
+
+    blocks: ClassVar = {"double_block": "double_blocks", "single_block": "single_blocks"}
+    attention_name = "img_attn"
+
+    def __init__(self, contents: Contents, args: Args) -> None:
+        self.contents, self.text_end = contents, args["txt"].shape[1]
+        self.text_start = self.text_end - sum(contents.prompts)
+        size = patches(contents.view.size, contents.model.diffusion_model.patch_size)
+        end = self.text_end + args["img"].shape[1]
+        first = end - contents.length * size
+        self.streams = [
+            cells(
+                [
+                    (REFERENCES, Rows.between(0, self.text_start)),
+                    *((Untimed(n), rows) for n, rows in enumerate(self._unpadded_prompts())),
+                    (REFERENCES, Rows.between(self.text_end, first)),
+                    *in_turn(range(contents.length), first, size),
+                ]
+            )
+        ]
+        self.filler = Rows.between(0, 1) | Rows.between(end - 1, end)
+        self.clock = Clock.of(args["pe"][0].movedim(1, 0), range(first, end, size))
+
+    def _unpadded_prompts(self) -> list[Rows]:
+        """Padding is left out of the keys, so that attention needs no mask."""
+        prompts = self.contents.prompt_rows(self.text_start)
+        mask = self.contents.conds.get("attention_mask")
+        if mask is None:
+            return prompts
+        shown = (mask[0] >= 0 if mask.is_floating_point() else mask[0] > 0).tolist()
+        return [
+            Rows.union(Rows.between(n, n + 1) for n in rows.spans[0] if shown[n - self.text_start])
+            for rows in prompts
+        ]
+
+    def begin(self, args: Args) -> Args:
+        if len(self.contents.prompts) == 1:
+            return args
+        refined = [self._refined(rows) for rows in self.contents.prompt_rows()]
+        return {**args, "txt": torch.cat([args["txt"][:, : self.text_start], *refined], 1)}
+
+    def _refined(self, rows: Rows) -> Tensor:
+        """The network has refined the prompts as one text, so each is refined again, alone."""
+        model, conds = self.contents.model, self.contents.conds
+        network, dtype = model.diffusion_model, model.get_dtype_inference()
+        text = rows.take(conds["c_crossattn"], 1).to(self.contents.sigma.device, dtype)
+        mask = conds.get("attention_mask")
+        if mask is not None:
+            mask = rows.take(mask, 1).to(text.device)
+            if not mask.is_floating_point():
+                mask = torch.zeros_like(mask, dtype=dtype).masked_fill(
+                    mask == 0, torch.finfo(dtype).min
+                )
+        refined = network.txt_in(
+            text, model.model_sampling.timestep(self.contents.sigma).float(), mask
+        )
+        if network.cond_type_embedding is not None:
+            kind = torch.zeros(1, dtype=torch.long, device=text.device)
+            refined = refined + network.cond_type_embedding(kind).to(dtype)
+        return refined
+
+    def attentions(self, args: Args) -> list[Attention]:
+        return [Attention(self.clock)]
+
+    def cut(self, args: Args, rows: Rows, text: Rows) -> Args:
+        own = {**args, "pe": rows.take(args["pe"], 2), "attention_mask": None}
+        for name, (start, stop) in self._tensors(args).items():
+            own[name] = rows.within(start, stop).copy(args[name], 1)
+        # In `replace` image-to-video, the first latent has a timestep of its own.
+        name = "modulation_dims_img" if "txt" in args else "modulation_dims"
+        if args[name]:
+            own[name] = segments_of(args[name], rows.within(*self._tensors(args)["img"]))
+        return own
+
+    def paste(self, args: Args, result: Args, rows: Rows, wanted: Rows, last: bool) -> None:
+        for name, bounds in self._tensors(args).items():
+            own = wanted.within(*bounds)
+            own.put(args[name], rows.within(*bounds).locate(own), result[name], 1)
+
+    def _tensors(self, args: Args) -> dict[str, tuple[int, int | None]]:
+        """The rows that each of a block's inputs holds."""
+        if "txt" in args:
+            return {"txt": (0, self.text_end), "img": (self.text_end, None)}
+        return {"img": (0, None)}
+
+    @classmethod
+    def join(cls, prompts: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+        """The pooled CLIP vector modulates a whole pass, so the prompts share their mean."""
+        pooled = [prompt["y"] for prompt in prompts if prompt.get("y") is not None]
+        return super().join(prompts) | ({"y": torch.stack(pooled).mean(0)} if pooled else {})
+
 
 HUNYUAN = Family(
     "HunyuanVideo",
@@ -12,6 +129,8 @@ HUNYUAN = Family(
     CAUSAL_4,
     {"guiding_frame_index": rules.only_at_start},
     unbatched=("attention_mask", "guiding_frame_index", "ref_latent"),
+    tokens=HunyuanTokens,
+    pass_windows=4,
 )
 FAMILIES = {
     "HunyuanVideo": HUNYUAN,

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ..method.calls import Call
-from .family import Cond, Family
+from .family import Cond, Family, masked_in
 from .others import UNET
 from .view import View
 
@@ -116,10 +116,19 @@ class Layout:
             *(self.references + latent for latent in call.latents),
             *(self.references + self.length + guide for guide in held),
         )
-        audio = tuple(index for index, _ in self._audio(call.latents))
-        timebase = self.family.timebase
+        slot_of = {latent: slot for slot, latent in enumerate(call.latents)}
+        audio = self._audio(call.latents)
         return View(
-            call.latents, slots, held, len(self.guided), audio, call.part, self.length, timebase
+            call,
+            slots,
+            held,
+            guide_slots=tuple(slot_of.get(self.guided[guide]) for guide in held),
+            guide_count=len(self.guided),
+            audio=tuple(index for index, _ in audio),
+            audio_slots=tuple(slot for _, slot in audio),
+            size=self.shapes[0][-2:],
+            length=self.length,
+            timebase=self.family.timebase,
         )
 
     def weights(self, call: Call, view: View) -> list[list[float]]:
@@ -184,3 +193,12 @@ class Layout:
         for index, latent in self._audio(range(self.length)):
             free[latent] = free[latent] or audio[0][index]
         return free
+
+    def given(self, conds: Sequence[Cond], mask: Tensor | None) -> set[int]:
+        """The latents whose picture is supplied: by the conds, as guides, or under a mask."""
+        slots = {slot for cond in conds for slot in self.family.given(cond)}
+        if mask is not None:
+            stream = self.as_video(self.unpack(mask)[0])
+            slots.update(masked_in(stream))
+        latents = {slot - self.references for slot in slots}.union(self.guided)
+        return latents.intersection(range(self.length))

@@ -3,17 +3,33 @@
 Guides are latents appended to the sampled tensor, each pinned to a frame by `keyframe_idxs`.
 """
 
+import copy
 import math
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 
+from ..method.rows import Rows
 from ..method.slices import take
 from ..method.traits import Audio
 from . import rules
 from .family import CAUSAL_8, Cond, Family
 from .rules import Rule, Timed
+from .tokens import (
+    REFERENCES,
+    SOUND,
+    VIDEO,
+    Args,
+    Attention,
+    Cell,
+    Clock,
+    Contents,
+    Tokens,
+    cells,
+    in_turn,
+)
 from .view import View
 
 
@@ -71,13 +87,135 @@ def _mask_per_latent(mask: Tensor | None, count: int, held: list[int]) -> Tensor
     return torch.stack([group.mean(2) for group in groups], 2)
 
 
+def _obstacle(cond: Cond, mask: Tensor | None) -> str | None:
+    for entry in cond.get("guide_attention_entries") or ():
+        if entry["strength"] != 1 or entry.get("pixel_mask") is not None:
+            return "a guide with a mask, or a strength other than 1, needs masked attention"
+    if cond.get("keyframe_idxs") is not None and mask is not None and mask.min() < 0:
+        return "the model drops tokens from a guide of lower resolution"
+    return None
+
+
+class LTXTokens(Tokens):
+    """The video, then its guides. Text is read by cross-attention."""
+
+    blocks: ClassVar = {"double_block": "transformer_blocks"}
+    attention_name = "attn1"
+
+    def __init__(self, contents: Contents, args: Args) -> None:
+        self.streams = [self._video(contents)]
+        self.clock = self._clock(args["pe"], self.firsts)
+
+    def _video(self, contents: Contents) -> dict[Cell, Rows]:
+        size = math.prod(contents.view.size)
+        self.firsts = range(0, contents.length * size, size)
+        guides = [REFERENCES if slot is None else slot for slot in contents.view.guide_slots]
+        return cells(in_turn([*range(contents.length), *guides], 0, size))
+
+    @staticmethod
+    def _clock(positions: tuple[Tensor, bool], rows: Sequence[int]) -> Clock:
+        matrices, split_halves = positions
+        return Clock.of(matrices[0], rows, split_halves)
+
+    def begin(self, args: Args) -> Args:
+        return args
+
+    def attentions(self, args: Args) -> list[Attention]:
+        return [Attention(self.clock)]
+
+    def cut(self, args: Args, rows: Rows, text: Rows) -> Args:
+        mask = args["attention_mask"]
+        return {
+            **args,
+            "img": rows.copy(args["img"], 1),
+            "pe": _positions(args["pe"], rows),
+            "vec": _timesteps(args["vec"], rows),
+            "txt": text.take(args["txt"], 1),
+            "attention_mask": None if mask is None else text.take(mask, -1),
+        }
+
+
+class LTX2Tokens(LTXTokens):
+    """Sound is a second stream: any reference, then the track. It is small, and is never cut."""
+
+    def __init__(self, contents: Contents, args: Args) -> None:
+        slots = contents.view.audio_slots
+        first = args["img"][SOUND].shape[1] - len(slots)
+        sound = cells([(REFERENCES, Rows.between(0, first)), *in_turn(slots, first, 1)])
+        self.streams = [self._video(contents), sound]
+        self.clock = self._clock(args["v_pe"], self.firsts)
+        # Between picture and sound, and within the sound, positions are time alone.
+        self.cross_clock = self._clock(args["v_cross_pe"], self.firsts)
+
+    def attentions(self, args: Args) -> list[Attention]:
+        """Guiders switch some of them off."""
+        options, has_sound = args["transformer_options"], bool(self.streams[SOUND])
+        video, sound = options.get("run_vx", True), has_sound and options.get("run_ax", True)
+        found = []
+        if video:
+            found.append(Attention(self.clock))
+        if sound:
+            found.append(Attention(self.cross_clock, SOUND, SOUND))
+        if video and has_sound and options.get("a2v_cross_attn", True):
+            found.append(Attention(self.cross_clock, VIDEO, SOUND))
+        if sound and options.get("v2a_cross_attn", True):
+            found.append(Attention(self.cross_clock, SOUND, VIDEO))
+        return found
+
+    def cut(self, args: Args, rows: Rows, text: Rows) -> Args:
+        video, sound = args["img"]
+        own = {**args, "img": (rows.copy(video, 1), sound.clone())}
+        for name in ("v_pe", "v_cross_pe"):
+            own[name] = _positions(args[name], rows)
+        for name in ("v_timestep", "v_cross_scale_shift_timestep", "v_cross_gate_timestep"):
+            own[name] = _compressed_timesteps(args[name], rows)
+        for name, axis in (("v_context", 1), ("a_context", 1), ("attention_mask", -1)):
+            own[name] = None if args[name] is None else text.take(args[name], axis)
+        return own
+
+    def paste(self, args: Args, result: Args, rows: Rows, wanted: Rows, last: bool) -> None:
+        wanted.put(args["img"][VIDEO], rows.locate(wanted), result["img"][VIDEO], 1)
+        if last:
+            args["img"][SOUND].copy_(result["img"][SOUND])
+
+
+def _positions(positions: tuple[Tensor, bool], rows: Rows) -> tuple[Tensor, bool]:
+    return rows.take(positions[0], 1), positions[1]
+
+
+def _timesteps(timesteps: Tensor, rows: Rows) -> Tensor:
+    """Under a noise mask there is one for each token."""
+    return timesteps if timesteps.shape[1] == 1 else rows.take(timesteps, 1)
+
+
+def _compressed_timesteps(timesteps: Any, rows: Rows) -> Any:
+    """ComfyUI's CompressedTimestep holds one for all tokens, for each latent or for each token."""
+    size = timesteps.patches_per_frame
+    own = copy.copy(timesteps)
+    own.data = _timesteps(
+        timesteps.data, Rows(tuple(range(s.start // size, s.stop // size) for s in rows.spans))
+    )
+    own.num_frames = own.data.shape[1]
+    return own
+
+
 LTX_RULES: dict[str, Rule] = {
     "keyframe_idxs": positions,
     "guide_attention_entries": entries,
     "generated_keyframes": rules.unsupported,
 }
 FAMILIES = {
-    "LTXV": Family("LTX-Video", 121, 25, CAUSAL_8, LTX_RULES, guided=guided_latents),
+    "LTXV": Family(
+        "LTX-Video",
+        121,
+        25,
+        CAUSAL_8,
+        LTX_RULES,
+        guided=guided_latents,
+        tokens=LTXTokens,
+        pass_windows=3,
+        obstacle=_obstacle,
+    ),
     "LTXAV": Family(
         "LTX-2",
         121,
@@ -85,6 +223,9 @@ FAMILIES = {
         CAUSAL_8,
         {**LTX_RULES, "audio_denoise_mask": Timed(2, rules.audio)},
         guided=guided_latents,
+        tokens=LTX2Tokens,
+        pass_windows=3,
+        obstacle=_obstacle,
         audio=Audio(axis=2, per_second=25),
     ),
 }

@@ -41,6 +41,7 @@ def family_of(model: Any) -> Family:
     if known is COGVIDEO and model.diffusion_model.patch_size_t:
         return COGVIDEO_1_5
     if known:
-        return known if name in FAMILIES else replace(known, name=name)
+        # A subclass may lay its tokens out in another way.
+        return known if name in FAMILIES else replace(known, name=name, tokens=None, pass_windows=0)
     ratio = latent_format.temporal_downscale_ratio
     return Family(name, None, 24, Timebase((ratio,), causal=ratio > 1))

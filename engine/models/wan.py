@@ -1,15 +1,29 @@
 """Wan 2.1 and 2.2, and the models that are built on them."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, ClassVar
 
 import torch
 from comfy.latent_formats import Wan21
 from torch import Tensor
 
+from ..method.rows import Rows
+from ..method.slices import take
 from . import rules
-from .family import CAUSAL_4, Cond, Family
+from .family import CAUSAL_4, Cond, Family, masked_in
 from .rules import Rule, Timed, whole
+from .tokens import (
+    REFERENCES,
+    Args,
+    Attention,
+    Clock,
+    Contents,
+    Tokens,
+    cells,
+    in_turn,
+    patches,
+)
 from .view import View
 
 POSE = Timed(2, rules.latents, may_end_early=True)
@@ -54,21 +68,116 @@ def _with_shorter_masks(cond: Cond, latents: int) -> Cond:
     return {**cond, "ref_mask_28ch": masks[:, : masks.shape[1] - latents]}
 
 
-WAN = Family("Wan", 81, 16, CAUSAL_4, {"context_latents": pictures_and_videos})
+def _vace_given(cond: Cond) -> list[int]:
+    return [slot for mask in cond.get("vace_mask", ()) for slot in masked_in(mask)]
+
+
+def _obstacle(cond: Cond, mask: Tensor | None) -> str | None:
+    if cond.get("time_dim_concat") is not None or cond.get("context_latents") is not None:
+        return "Phantom's and Bernini's references have positions of their own"
+    return None
+
+
+class WanTokens(Tokens):
+    """References, then the video, then any pose video. Text is read by cross-attention."""
+
+    blocks: ClassVar = {"double_block": "blocks"}
+    attention_name = "self_attn"
+
+    def __init__(self, contents: Contents, args: Args) -> None:
+        patch = contents.model.diffusion_model.patch_size
+        self.size = patches(contents.view.size, patch)
+        poses, pose_size = self._pose(contents, patch)
+        end = args["img"].shape[1] - poses * pose_size
+        self.first = end - contents.length * self.size
+        self.streams = [
+            cells(
+                [
+                    (REFERENCES, Rows.between(0, self.first)),
+                    *in_turn(range(contents.length), self.first, self.size),
+                    *in_turn(range(poses), end, pose_size),
+                ]
+            )
+        ]
+        self.clock = Clock.of(args["pe"][0], range(self.first, end, self.size))
+        self.picture_tokens = args["txt"].shape[1] - sum(contents.prompts)  # from CLIP vision
+
+    def _pose(self, contents: Contents, patch: Sequence[int]) -> tuple[int, int]:
+        """How many latents have pose tokens, and how many each has."""
+        return 0, 0
+
+    def attentions(self, args: Args) -> list[Attention]:
+        return [Attention(self.clock)]
+
+    def cut(self, args: Args, rows: Rows, text: Rows) -> Args:
+        pictures, prompts = args["txt"].tensor_split([self.picture_tokens], 1)
+        return {
+            **args,
+            "img": rows.take(args["img"], 1),
+            "pe": rows.take(args["pe"], 1),
+            "txt": torch.cat([pictures, *text.views(prompts, 1)], 1),
+            "vec": self._timesteps(args["vec"], rows),
+        }
+
+    def _timesteps(self, timesteps: Tensor, rows: Rows) -> Tensor:
+        """The 5B model has one for each latent."""
+        if timesteps.ndim < 4 or timesteps.shape[1] == 1:
+            return timesteps
+        firsts = (row for span in rows.spans for row in span[:: self.size])
+        return take(timesteps, [max(row - self.first, 0) // self.size for row in firsts], 1)
+
+
+class VaceTokens(WanTokens):
+    has_side_blocks = True
+
+
+class ScailTokens(WanTokens):
+    def _pose(self, contents: Contents, patch: Sequence[int]) -> tuple[int, int]:
+        pose = contents.conds.get("pose_latents")
+        return (0, 0) if pose is None else (pose.shape[2], patches(pose.shape, patch))
+
+
+WAN = Family(
+    "Wan",
+    81,
+    16,
+    CAUSAL_4,
+    {"context_latents": pictures_and_videos},
+    tokens=WanTokens,
+    pass_windows=4,
+    obstacle=_obstacle,
+)
+WINDOWS_ONLY = {"tokens": None, "pass_windows": 0}
 
 
 def _wan(name: str, frames: int, fps: float, timed: Mapping[str, Rule], **rest: Any) -> Family:
-    return Family(f"Wan {name}", frames, fps, CAUSAL_4, {**WAN.rules, **timed}, **rest)
+    row = {"trained_frames": frames, "fps": fps, "rules": {**WAN.rules, **timed}, **rest}
+    return replace(WAN, name=f"Wan {name}", **row)
 
 
 FAMILIES = {
     "WAN21": WAN,
     "WAN22": _wan("2.2 5B", 121, 24, {}),
-    "WAN21_Vace": _wan("VACE", 81, 16, {"vace_context": Timed(3)}, references=_vace_references),
+    "WAN21_Vace": _wan(
+        "VACE",
+        81,
+        16,
+        {"vace_context": Timed(3)},
+        references=_vace_references,
+        given=_vace_given,
+        tokens=VaceTokens,
+        pass_windows=2,  # its side blocks take a whole pass at once
+    ),
     "WAN21_Camera": _wan("Fun camera", 81, 16, {"camera_conditions": Timed(2)}),
-    "WAN21_HuMo": _wan("HuMo", 97, 25, {"audio_embed": Timed(1), "c_concat": blank_video}),
+    "WAN21_HuMo": _wan(
+        "HuMo", 97, 25, {"audio_embed": Timed(1), "c_concat": blank_video}, **WINDOWS_ONLY
+    ),
     "WAN22_S2V": _wan(
-        "S2V", 77, 16, {"audio_embed": Timed(3, four_per_latent), "control_video": Timed(2)}
+        "S2V",
+        77,
+        16,
+        {"audio_embed": Timed(3, four_per_latent), "control_video": Timed(2)},
+        **WINDOWS_ONLY,
     ),
     "WAN22_Animate": _wan(
         "Animate",
@@ -76,6 +185,7 @@ FAMILIES = {
         30,
         {"pose_latents": POSE, "face_pixel_values": Timed(2, rules.frames, may_end_early=True)},
         references=lambda cond: 1,
+        pass_windows=3,  # its face adapter takes a whole pass at once
     ),
     "WAN_Animate2": _wan(
         "Animate 2",
@@ -83,8 +193,9 @@ FAMILIES = {
         30,
         {"pose_latents": Timed(2, rules.latents), "clip_fea_pose": whole, "context_pose": whole},
         references=lambda cond: 1,
+        **WINDOWS_ONLY,
     ),
-    "WAN21_SCAIL": _wan("SCAIL", 81, 16, {"pose_latents": POSE}),
+    "WAN21_SCAIL": _wan("SCAIL", 81, 16, {"pose_latents": POSE}, tokens=ScailTokens),
     "WAN21_SCAIL2": _wan(
         "SCAIL-2",
         81,
@@ -94,6 +205,7 @@ FAMILIES = {
             "sam_latents": POSE,
             "ref_mask_latents": references_then_blanks,
         },
+        tokens=ScailTokens,
         shortened=_with_shorter_masks,
     ),
 }

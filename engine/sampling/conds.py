@@ -12,11 +12,11 @@ from torch import Tensor
 
 from ..editing import spans
 from ..method.slices import runs
-from ..method.timeline import Part
 from ..models import rules
 from ..models.family import COMMON, Cond
 from ..models.layout import Layout
 from ..models.view import View
+from .attention.hook import COND
 
 
 def host_window(view: View, layout: Layout) -> IndexListContextWindow:
@@ -34,10 +34,14 @@ def _tensors(value: Any) -> Iterator[Tensor]:
 
 
 class CondCutter:
-    def __init__(self, model: Any, layout: Layout, parts: Sequence[Part]) -> None:
-        self.model, self.layout, self.parts = model, layout, parts
+    def __init__(self, model: Any, layout: Layout) -> None:
+        self.model, self.layout = model, layout
         self.family = layout.family
-        self.rules = {**(COMMON if self.family.axis else {}), **self.family.rules}
+        self.rules = {
+            **(COMMON if self.family.axis else {}),
+            **self.family.rules,
+            COND: rules.whole,
+        }
         self.left_to_host: set[str] = set()  # the keys that only the model knows how to cut
 
     def cut(
@@ -61,9 +65,8 @@ class CondCutter:
                 cond["control"] = controls.setdefault(id(control), self._control(control, view))
             return self._areas(cond, view) if "area" in cond and self.family.axis else [cond]
 
-        part = self.parts[view.part]
         return [
-            entries and [own for cond in spans.for_part(entries, part) for own in cut_one(cond)]
+            None if entries is None else [own for cond in entries for own in cut_one(cond)]
             for entries in conds
         ]
 
@@ -147,7 +150,7 @@ class CondCutter:
         return own
 
 
-def can_share_a_pass(conds: Sequence[list[Cond] | None], unbatched: Sequence[str] = ()) -> bool:
+def can_be_areas(conds: Sequence[list[Cond] | None], unbatched: Sequence[str] = ()) -> bool:
     alone = {"area", "mask", "default", "control", "gligen", *unbatched}
     return not any(alone & cond.keys() for entries in conds for cond in entries or ())
 
@@ -161,4 +164,6 @@ def confined(cond: Cond, shape: torch.Size, offset: int) -> Cond:
         else value
         for key, value in cond["model_conds"].items()
     }
+    # Conds that differ in a constant are never batched. Patches read a batch as positive, negative.
+    values["diffvf_area"] = comfy.conds.CONDConstant(offset)
     return {**cond, "model_conds": values, "area": (*shape[2:], offset, *[0] * (len(shape) - 3))}

@@ -1,6 +1,7 @@
 """One step of the method: evaluate the plan's calls and fuse their predictions (Eq. 5-8)."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import islice
 
 from torch import Tensor
@@ -9,7 +10,7 @@ from ..method.calls import Call
 from ..method.plan import Plan, Step
 from ..models.layout import Layout
 from .events import Listener
-from .executor import Executor, Request
+from .executor import Executor, Request, Work
 from .global_path import Blend, Correct
 from .local_path import LocalPath
 
@@ -33,7 +34,11 @@ class Denoiser:
         wanted = [n for n, conds in enumerate(request.conds) if conds is not None]
 
         def answers() -> Iterator[tuple[Call, list[list[Tensor]]]]:
-            predictions = self.executor.predictions(request, [self.views[call] for call in calls])
+            works = [
+                Work(self.views[call], step.band, partial(listener.progressed, step, position))
+                for position, call in enumerate(calls)
+            ]
+            predictions = self.executor.answers(request, works)
             for position, (call, prediction) in enumerate(zip(calls, predictions, strict=True)):
                 listener.answered(step, position)
                 yield call, [prediction[n] for n in wanted]

@@ -12,3 +12,6 @@ class Listener(Protocol):
 
     def answered(self, step: Step, position: int) -> None:
         """The model has answered `step.calls[position]`."""
+
+    def progressed(self, step: Step, position: int, done: float) -> None:
+        """The share `done` of that call's blocks has run, if the call is a pass."""

@@ -1,7 +1,8 @@
-"""Running the model on a list of calls."""
+"""Running the model on a step's calls."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 from typing import Any, Protocol
 
@@ -10,14 +11,21 @@ import comfy.utils
 import torch
 from torch import Tensor
 
+from ..editing import spans
+from ..method.bands import Band
+from ..method.passes import Pass
 from ..method.slices import take
+from ..method.timeline import Part
 from ..models.family import Cond
 from ..models.layout import Layout
 from ..models.view import View
-from .conds import CondCutter, can_share_a_pass, confined
-from .other_patches import Options, OtherPatches, calls_per_pass
+from . import prompts
+from .attention.hook import Order, with_bands
+from .conds import CondCutter, can_be_areas, confined
+from .other_patches import Options, OtherPatches, calls_at_once
 
 Conds = list[list[Cond] | None]
+Answer = list[list[Tensor]]  # for each cond list, the x0 of each stream
 
 
 @dataclass(frozen=True)
@@ -36,56 +44,78 @@ class Request:
         return self.calc_cond_batch(self.model, conds, x, sigma, options)
 
 
+@dataclass(frozen=True)
+class Work:
+    """One call of one step."""
+
+    view: View
+    band: Band | None = None
+    progress: Callable[[float], None] = lambda done: None  # told the share of a pass that is done
+
+
 class Executor(Protocol):
     """Where a step's calls run. The calls are independent of one another."""
 
-    def predictions(self, request: Request, views: Sequence[View]) -> Iterator[list[list[Tensor]]]:
-        """For each view in order: for each cond list, the x0 of each stream."""
+    def answers(self, request: Request, works: Sequence[Work]) -> Iterator[Answer]:
+        """In the order of `works`."""
 
 
 class LocalExecutor:
     """Runs calls in this process, on the devices that ComfyUI has loaded the model onto."""
 
-    def __init__(self, layout: Layout, cutter: CondCutter, other_patches: OtherPatches) -> None:
-        self.layout, self.cutter, self.other_patches = layout, cutter, other_patches
+    def __init__(self, model: Any, layout: Layout, parts: Sequence[Part]) -> None:
+        self.layout, self.parts = layout, parts
+        self.cutter, self.other_patches = CondCutter(model, layout), OtherPatches(model, layout)
 
-    def predictions(self, request: Request, views: Sequence[View]) -> Iterator[list[list[Tensor]]]:
+    def answers(self, request: Request, works: Sequence[Work]) -> Iterator[Answer]:
         family = self.layout.family
-        shareable = family.batches and can_share_a_pass(request.conds, family.unbatched)
-        per_slot = request.x.numel() // self.layout.shapes[0][family.axis]
-        call_size = per_slot * max((len(view.slots) for view in views), default=0)
-        size = calls_per_pass(request.options, call_size) if shareable else 1
-        for _, alike in groupby(views, key=lambda view: len(view.slots)):
-            pending = list(alike)
-            for first in range(0, len(pending), size):
-                yield from self._one_pass(request, pending[first : first + size])
+        side_by_side = family.batches and can_be_areas(request.conds, family.unbatched)
+        count = calls_at_once(request.options) if side_by_side else 1
+        for _, group in groupby(works, key=lambda work: tuple(map(len, work.view.indices))):
+            alike = list(group)
+            for first in range(0, len(alike), count):
+                yield from self._at_once(request, alike[first : first + count])
 
-    def inputs(self, conds: Conds, x: Tensor, view: View) -> tuple[Conds, Tensor, list[torch.Size]]:
+    def inputs(self, conds: Conds, x: Tensor, work: Work) -> tuple[Conds, Tensor, list[torch.Size]]:
         """One call's conds and tensor, and the shapes of that tensor's streams."""
         streams = self.layout.unpack(x)
-        cut = list(map(take, streams, view.indices, self.layout.axes))
+        cut = list(map(take, streams, work.view.indices, self.layout.axes))
         shapes = [stream.shape for stream in cut]
         packed = cut[0] if len(cut) == 1 else comfy.utils.pack_latents(cut)[0]
-        return self.cutter.cut(conds, view, streams[0], shapes), packed, shapes
+        chosen = [entries and self._prompts(entries, work) for entries in conds]
+        return self.cutter.cut(chosen, work.view, streams[0], shapes), packed, shapes
 
-    def _one_pass(self, request: Request, views: Sequence[View]) -> Iterator[list[list[Tensor]]]:
-        conds, xs, shapes = zip(
-            *(self.inputs(request.conds, request.x, v) for v in views), strict=True
-        )
+    def _prompts(self, conds: list[Cond], work: Work) -> list[Cond]:
+        call, kind = work.view.call, self.layout.family.tokens
+        if not isinstance(call, Pass):
+            return spans.for_part(conds, self.parts[call.part])
+        assert kind and work.band
+        order_for = partial(Order, kind, work.view, work.band, work.progress)
+        return prompts.for_pass(conds, call, self.parts, kind, order_for)
+
+    def _at_once(self, request: Request, works: Sequence[Work]) -> Iterator[Answer]:
+        inputs = (self.inputs(request.conds, request.x, work) for work in works)
+        conds, xs, shapes = zip(*inputs, strict=True)
         sigma = request.sigma[: len(xs[0])]  # one per batch item, or per frame; all are equal
-        if len(views) == 1:
-            options = self.other_patches.options_for(request.options, views[0])
+        options = request.options
+        if len(works) == 1:
+            options = self.other_patches.options_for(options, works[0].view)
+        if works[0].band:
+            options = with_bands(options)
+        if len(works) == 1:
             outputs = request(conds[0], xs[0], sigma, options)
         else:
-            # Side by side, each call is an area with conds of its own. ComfyUI then batches the
-            # areas as far as memory allows, and spreads them over its GPUs.
-            shape = xs[0].shape
-            areas: Conds = [
-                whole
-                and [confined(c, shape, n * shape[2]) for n, own in enumerate(cut) for c in own]
-                for whole, cut in zip(request.conds, zip(*conds, strict=True), strict=True)
-            ]
-            outputs = request(areas, torch.cat(xs, 2), sigma, request.options)
+            outputs = request(_as_areas(conds, xs[0].shape), torch.cat(xs, 2), sigma, options)
         for n, own_shapes in enumerate(shapes):
-            own = [output.chunk(len(views), 2)[n] for output in outputs]
+            own = [output.chunk(len(works), 2)[n] for output in outputs]
             yield [comfy.utils.unpack_latents(output, own_shapes) for output in own]
+
+
+def _as_areas(calls: Sequence[Conds], shape: torch.Size) -> Conds:
+    """Side by side, each call is an area with conds of its own. ComfyUI deals those to its GPUs."""
+    areas: Conds = [None if entries is None else [] for entries in calls[0]]
+    for n, call in enumerate(calls):
+        for joined, entries in zip(areas, call, strict=True):
+            if joined is not None:
+                joined += [confined(cond, shape, n * shape[2]) for cond in entries or ()]
+    return areas

@@ -10,6 +10,7 @@ from comfy.patcher_extension import WrappersMP, add_wrapper_with_key
 from torch import Tensor
 
 from ..method.settings import Settings
+from ..models.family import Cond
 from ..models.layout import Layout
 from ..models.table import family_of
 from .events import Listener
@@ -56,8 +57,13 @@ def sample(
         return proceed(noise, latent, sampler, sigmas, mask, *args)
     conds = [cond for entries in guider.conds.values() for cond in entries]
     layout = Layout.of(family_of(patcher.model), latent_shapes, conds)
-    plan = prepare(patcher, layout, guider.conds, sigmas.tolist(), mask)
-    run = Run(plan, layout, patcher, options[LISTENER]())
+    run = Run(
+        partial(prepare, patcher, layout, _copied(guider.conds), sigmas.tolist(), mask),
+        layout,
+        patcher,
+        options[LISTENER](),
+    )
+    plan = run.plan
     noise, sampler = with_hybrid_noise(plan, layout, noise, sampler)
     if plan.splits:
         layout.require_windowable()
@@ -78,3 +84,8 @@ def sample(
         noise = drawn.to(noise) * kept.to(noise.device)
     result = proceed(noise, latent, sampler, sigmas, mask, *args)
     return torch.where(kept.to(result.device), latent.to(result), result)
+
+
+def _copied(conds: dict[str, list[Cond]]) -> dict[str, list[Cond]]:
+    """ComfyUI goes on to process its conds in place."""
+    return {name: [dict(cond) for cond in entries] for name, entries in conds.items()}

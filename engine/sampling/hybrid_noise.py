@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..method.geometry import window_latents
 from ..method.plan import Plan
-from ..method.planning import window_latents
 from ..method.settings import TRAINED
 from ..models.layout import Layout
 from . import samplers

@@ -6,6 +6,8 @@ from typing import Any
 from ..method.plan import Plan
 from ..models.layout import Layout
 
+PASS_IN_WINDOWS = 2.2  # a pass runs in pieces, and needs at most the memory of this many windows
+
 
 def reserve(
     plan: Plan,
@@ -29,9 +31,15 @@ def reserve(
 
 def _largest_call(plan: Plan, layout: Layout) -> list[int]:
     views = [layout.view(call) for call in plan.every_call]
+    share = 1.0
+    if plan.band and views:
+        share = min(
+            1.0, PASS_IN_WINDOWS * plan.band.window / max(len(view.latents) for view in views)
+        )
     shapes = [list(shape) for shape in layout.shapes]
     for stream, (shape, axis) in enumerate(zip(shapes, layout.axes, strict=True)):
-        shape[axis] = max((len(view.indices[stream]) for view in views), default=1)
+        longest = max((len(view.indices[stream]) for view in views), default=1)
+        shape[axis] = math.ceil(longest * share)
     if len(shapes) == 1:
         return shapes[0]
     return [shapes[0][0], 1, sum(math.prod(shape[1:]) for shape in shapes)]

@@ -6,13 +6,13 @@ from typing import Any
 from comfy.patcher_extension import WrappersMP
 
 from ..method.slices import take
+from ..models.family import Family
 from ..models.layout import Layout
 from ..models.view import View
 from .conds import host_window
 
 Options = dict[str, Any]
 PER_CALL_WRAPPERS = (WrappersMP.CALC_COND_BATCH, WrappersMP.APPLY_MODEL, WrappersMP.DIFFUSION_MODEL)
-FULL_DEVICE = 2**20  # latent values in a call; from here on, a batch costs memory and saves no time
 
 
 def refuse_context_windows(options: Options) -> None:
@@ -47,12 +47,20 @@ def refuse_hidden_timelines(patcher: Any, options: Options) -> None:
         )
 
 
-def calls_per_pass(options: Options, call_size: int) -> int:
-    """How many calls may go to ComfyUI at once, for it to batch them or spread them over GPUs.
+def obstacle_to_bands(patcher: Any, family: Family) -> str | None:
+    """A patch that would take a pass of several windows for one clip, or a piece for the whole."""
+    if family.tokens is None:
+        return None
+    patches = patcher.model_options["transformer_options"].get("patches", {})
+    if kinds := sorted(kind for kind, own in patches.items() if own):
+        return f"another node has patched the model's blocks ({', '.join(kinds)})"
+    if any(f".{family.tokens.attention_name}.forward" in name for name in patcher.object_patches):
+        return "another node has replaced the model's self-attention"
+    return None
 
-    Two per device keep the largest pass the same at any length. Other people's patches may assume
-    one window, and a compiled model would be compiled again for another batch size.
-    """
+
+def calls_at_once(options: Options) -> int:
+    """One for each device, unless another patch may need to know which call it is in."""
     inner = options["transformer_options"]
     wrappers = {
         key for kind in PER_CALL_WRAPPERS for key in inner.get("wrappers", {}).get(kind, ())
@@ -60,9 +68,7 @@ def calls_per_pass(options: Options, call_size: int) -> int:
     patched = inner.get("patches") or inner.get("patches_replace")
     if patched or wrappers - {"torch.compile"} or "model_function_wrapper" in options:
         return 1
-    return len(options.get("multigpu_clones", [None])) * (
-        1 if wrappers or call_size > FULL_DEVICE else 2
-    )
+    return len(options.get("multigpu_clones", [None]))
 
 
 class OtherPatches:

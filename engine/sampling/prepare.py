@@ -10,10 +10,11 @@ from ..editing import spans
 from ..method.plan import Job, Plan
 from ..method.planning import make_plan
 from ..method.settings import Settings
-from ..models.family import IMAGE_KEYS, Cond
+from ..models.family import IMAGE_KEYS, Cond, Family
 from ..models.layout import Layout
 from ..models.levels import is_flow, noise_level
 from . import source
+from .other_patches import obstacle_to_bands
 
 KEY = "diffvf"  # of the Settings in a model's options, and of our wrappers
 
@@ -24,20 +25,37 @@ def prepare(
     conds: dict[str, list[Cond]],
     sigmas: Sequence[float],
     mask: Tensor | None = None,
+    obstacle: str | None = None,
 ) -> Plan:
     settings: Settings = patcher.model_options[KEY]
     model_sampling = patcher.get_model_object("model_sampling")
     # A mask function, as in Differential Diffusion, may free latents that the mask keeps.
     free = layout.free(None if "denoise_mask_function" in patcher.model_options else mask)
-    guidance = settings.guidance
+    guidance, family = settings.guidance, layout.family
+    every_cond = [cond for entries in conds.values() for cond in entries]
     job = Job(
-        layout.family,
+        family,
         is_flow(model_sampling),
-        spans.parts(conds, layout.family.timebase, layout.length),
+        spans.parts(conds, family.timebase, layout.length),
         [noise_level(model_sampling, sigma) for sigma in sigmas],
         kept=frozenset(latent for latent in range(layout.length) if not free[latent]),
-        has_image=any(IMAGE_KEYS & cond.keys() for entries in conds.values() for cond in entries),
+        has_image=any(IMAGE_KEYS & cond.keys() for cond in every_cond),
         kept_look_noisy=type(patcher.model).scale_latent_inpaint is BaseModel.scale_latent_inpaint,
         source_is_enough=not guidance or source.is_enough(guidance.source, layout, mask),
+        given=frozenset(layout.given(every_cond, mask)),
+        prompts_share_a_pass=all(spans.differ_only_in_text(own, family) for own in conds.values()),
+        obstacle=obstacle or _obstacle(patcher, family, every_cond, mask),
     )
     return make_plan(settings, job)
+
+
+def _obstacle(
+    patcher: Any, family: Family, conds: Sequence[Cond], mask: Tensor | None
+) -> str | None:
+    """Why attention cannot be in bands, as far as can be told before sampling."""
+    for cond in conds:
+        if "area" in cond:
+            return "a prompt has an area, which ComfyUI crops out of each call"
+        if reason := family.obstacle(cond, mask):
+            return reason
+    return obstacle_to_bands(patcher, family)

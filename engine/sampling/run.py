@@ -1,6 +1,7 @@
 """The state of one run."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,11 +12,10 @@ from ..method.calls import Call
 from ..method.plan import Plan
 from ..models.layout import Layout
 from ..models.levels import noise_level
-from .conds import CondCutter
+from .attention.blocks import AttentionBypassed
 from .denoiser import Denoiser
 from .events import Listener
-from .executor import LocalExecutor, Request
-from .other_patches import OtherPatches
+from .executor import LocalExecutor, Request, Work
 from .source_guidance import SourceGuidance
 from .step_skipping import StepSkipper
 
@@ -23,8 +23,11 @@ from .step_skipping import StepSkipper
 class Run:
     """All that changes while sampling. It is ComfyUI's context handler, so it gets every step."""
 
-    def __init__(self, plan: Plan, layout: Layout, patcher: Any, listener: Listener) -> None:
-        self.plan, self.layout, self.listener = plan, layout, listener
+    def __init__(
+        self, prepare: Callable[..., Plan], layout: Layout, patcher: Any, listener: Listener
+    ) -> None:
+        self.prepare, self.layout, self.listener = prepare, layout, listener
+        self.plan = plan = prepare()
         self.model = patcher.model
         self.model_sampling = patcher.get_model_object("model_sampling")
         self.denoiser: Denoiser | None = None
@@ -45,24 +48,30 @@ class Run:
         *args: Any,
     ) -> Tensor:
         """The SAMPLER_SAMPLE wrapper: the conds and the latent are now in the model's own form."""
-        if self.plan.splits:
-            self.denoiser = self._denoiser(list(guider.conds.values()), latent)
+        self.guider, self.latent = guider, latent
+        self._follow_plan()
         if self.guidance:
             self.guidance.start(sigmas, noise, latent, mask)
-        self.skipper = StepSkipper(self.plan, guider)
-        self.listener.planned(self.plan, self.layout)
         return executor(guider, sigmas, extra, callback, noise, latent, mask, *args)
+
+    def _follow_plan(self) -> None:
+        if self.plan.splits:
+            self.denoiser = self._denoiser(list(self.guider.conds.values()), self.latent)
+        self.skipper = StepSkipper(self.plan, self.guider)
+        self.listener.planned(self.plan, self.layout)
 
     def _denoiser(self, conds: Any, latent: Tensor) -> Denoiser:
         layout = self.layout
-        cutter = CondCutter(self.model, layout, self.plan.parts)
-        executor = LocalExecutor(layout, cutter, OtherPatches(self.model, layout))
+        executor = LocalExecutor(self.model, layout, self.plan.parts)
+        cutter = executor.cutter
         # Cut the video's end once for each prompt, so that a bad cond stops the run now.
         end = tuple(range(layout.length - self.plan.geometry.window, layout.length))
         for part in range(len(self.plan.parts)):
-            executor.inputs(conds, latent, layout.view(Call(end, (), part)))
-        if cutter.left_to_host and self.plan.clips:
-            keys = ", ".join(sorted(cutter.left_to_host))
+            executor.inputs(conds, latent, Work(layout.view(Call(end, (), part))))
+        keys = ", ".join(sorted(cutter.left_to_host))
+        if keys and self.plan.band:
+            self.plan = self.prepare(obstacle=f"only the model knows how to cut {keys}")
+        if keys and self.plan.clips:
             note = f"{layout.family.name} gets no dilated clips: only it knows how to cut {keys}."
             self.plan = replace(self.plan, clips=[], notes=[*self.plan.notes, note])
         return Denoiser(self.plan, layout, executor, latent)
@@ -74,6 +83,13 @@ class Run:
         self, calc_cond_batch: Callable[..., list[Tensor]], *arguments: Any
     ) -> list[Tensor]:
         request = Request(calc_cond_batch, *arguments)
+        with suppress(AttentionBypassed):
+            return self._predict(request)
+        self.plan = self.prepare(obstacle="another node runs the model's attention in its own way")
+        self._follow_plan()
+        return self._predict(request)
+
+    def _predict(self, request: Request) -> list[Tensor]:
         step = self.plan.step(noise_level(self.model_sampling, float(request.sigma[0])))
         if self.guidance and not step.windows:
             return [self.guidance.source.clone() for _ in request.conds]

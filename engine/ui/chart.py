@@ -5,12 +5,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from ..method import bands
 from ..method.calls import Call
+from ..method.passes import Pass, spread
 from ..method.plan import Plan, Step
 from ..method.timeline import Part, Span
 
 TICK_SECONDS = (0.5, 1, 2, 5, 10, 20, 30, 60, 120, 300, 600)
 MOST_TICKS = 6
+ATTENTION_ROWS = 3
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,10 @@ class Chart:
         windows = f"{fewer}{_count(counts[-1], 'window')} of {window}"
         if not self.plan.splits:
             windows = "one window"
+        if self.plan.band:
+            passes = f"{len(self.windows)} {'pass' if len(self.windows) == 1 else 'passes'}"
+            keys = self.plan.job.model.timebase.frames(self.plan.band.keys)
+            windows = f"{passes}, each frame attending to {keys}"
         clips = f" and {_count(len(self.clips), 'dilated clip')}" if self.clips else ""
         return f"{self.frames} frames ({self.frames / self.rate:.1f} s) in {windows}{clips}"
 
@@ -99,10 +106,32 @@ class Chart:
             "denser": [_window(call) for call in self.denser],
             "denser_steps": self.denser_steps,
             "clips": self.clips,
+            "attention": self._attention(),
+            "given": sorted(plan.job.given),
             "calls": [len(step.calls) for step in plan.steps],
             "curves": self._curves(),
             "colour_steps": [step.index for step in self.working if plan.corrects and step.clips],
         }
+
+    def _attention(self) -> list[dict[str, list[int]]]:
+        """What a few groups attend to in the last block, on the step with the most anchors."""
+        used = [step.band for step in self.working if step.band]
+        if not used:
+            return []
+        band, free, rows = max(used, key=lambda own: own.anchors), sorted(self.plan.free), []
+        for latent in spread(free, ATTENTION_ROWS, 0.5):
+            call = next(own for own in self.windows if latent in own.counted)
+            assert isinstance(call, Pass)
+            slot = call.latents.index(latent)
+            group = next(own for own in bands.groups(call, band, 0, 1) if slot in own.queries)
+            rows.append(
+                {
+                    "queries": [call.latents[query] for query in group.queries],
+                    "band": [call.latents[key.slot] for key in group.band],
+                    "anchors": [call.latents[key.slot] for key in group.anchors],
+                }
+            )
+        return rows
 
     def _ticks(self) -> list[dict[str, float]]:
         duration = self.frames / self.rate
@@ -115,8 +144,9 @@ class Chart:
         """The weight on each step of whatever is in use."""
         pulls = [step.pull for step in self.plan.steps]
         fusion = [step.fusion for step in self.plan.steps]
+        clips = "scene" if self.plan.corrects else "fusion"
         curves = {
-            "scene" if self.plan.corrects else "fusion": fusion,
+            "anchors" if self.plan.band else clips: fusion,
             "guidance": [pull.whole + (1 - pull.whole) * pull.layout for pull in pulls],
         }
         return {name: [round(v, 3) for v in row] for name, row in curves.items() if any(row)}

@@ -50,17 +50,22 @@ class Report:
         self._send("plan", plan=plan)
 
     def answered(self, step: Step, position: int) -> None:
+        self.made += 1
+        self.progressed(step, position, None)
+
+    def progressed(self, step: Step, position: int, done: float | None) -> None:
         if not self.address:
             return
-        self.made += 1
+        clip = position - len(step.windows)
         self._send(
             "progress",
             step=step.index,
             call=position + 1,
             calls=len(step.calls),
+            done=done,
             made=self.made,
             window=self.chart.bar(step, position),
-            latents=step.calls[position].latents,
+            latents=step.clips[clip].latents if clip >= 0 else None,
         )
 
     def _send(self, event: str, **data: Any) -> None:

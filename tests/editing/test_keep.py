@@ -52,7 +52,7 @@ def test_kept_ranges_come_back_unchanged(wan, sampler, preset):
 def test_redoing_a_quarter_costs_at_most_half(wan):
     model, calls = spied(long_video(wan, window_frames=33), lambda seen: seen.x)
     sample(model, random_latent(36))
-    full = len(calls)
+    full = sum(len(call.slots) for call in calls)
     for start in range(1, 28):
         calls.clear()
         latent = keeping(
@@ -62,7 +62,7 @@ def test_redoing_a_quarter_costs_at_most_half(wan):
         )
         assert free(latent["noise_mask"]) == list(range(start, start + 9))
         sample(model, latent)
-        assert len(calls) <= full / 2
+        assert sum(len(call.slots) for call in calls) <= full / 2
 
 
 def test_an_existing_mask_still_applies(wan):

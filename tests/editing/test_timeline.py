@@ -3,7 +3,7 @@
 import pytest
 import torch
 from support.models import empty, text, tiny
-from support.running import dilated, long_video, passes, sample, spied, windows
+from support.running import dilated, long_video, passes, sample, spied, windowed, windows
 
 from lab.host import run
 
@@ -26,6 +26,10 @@ def combined(first, *others):
 
 
 def names_its_prompt(seen):
+    if order := seen.conds.get("diffvf_pass"):  # test_bands_exact.py checks that attention obeys it
+        values = seen.conds["c_crossattn"][:, :: order.prompts[0], 0]
+        mixes = [sum(share * values[:, n] for n, share in own.items()) for own in order.shares]
+        return torch.stack(mixes, 1)[:, None, :, None, None].expand_as(seen.x)
     values = seen.conds["c_crossattn"][:, 0, 0]
     return values.view(-1, 1, 1, 1, 1).expand_as(seen.x)
 
@@ -45,6 +49,7 @@ THREE = (1, 0, 2), (2, 2, 4), (3, 4)
     [
         windows,
         long_video,
+        windowed,
         lambda model: long_video(model, "paper"),
         lambda model: dilated(windows(model)),
     ],
@@ -78,14 +83,42 @@ def test_the_negative_prompt_may_have_spans_of_its_own(wan):
 
 
 def test_extra_calls_go_only_to_the_transitions(wan):
-    model = long_video(wan, window_frames=33)
+    model = windowed(wan, window_frames=33)
     for latents in (40, 200):
         _, plain = prompts_heard(model, prompt(1), latents, steps=1)
         _, timed = prompts_heard(
             model, combined(span(1, 0, 4, fade=0.5), span(2, 4, fade=0.5)), latents, steps=1
         )
-        assert len(timed) - len(plain) <= 2  # a window, and a clip under the new prompt
+        assert len(timed) - len(plain) <= 1
         assert all(len(call.x) == 1 for call in timed)
+
+
+@pytest.mark.parametrize("cut", [False, True])
+def test_in_bands_eight_prompts_cost_no_more_latents_than_one_but_for_a_lead_in(wan, cut):
+    eight = combined(*(span(n, n, n + 1, fade=0.5, cut=cut) for n in range(8)))
+    _, calls = prompts_heard(long_video(wan, window_frames=33), eight, 33, steps=1)
+    assert sum(len(call.slots) for call in calls) == 33 + 7 * cut
+
+
+def test_spans_that_differ_in_more_than_text_get_passes_of_their_own(caplog):
+    def with_image(value, start, end):
+        image = {"concat_latent_image": torch.full((1, 16, 25, 4, 4), float(value))}
+        return run(
+            "DiffVFPromptSpan",
+            conditioning=prompt(value, **image),
+            start_seconds=start,
+            end_seconds=end,
+            fade_seconds=0.0,
+        )
+
+    model = long_video(tiny("wan_i2v"))
+    heard, calls = prompts_heard(model, combined(with_image(1, 0, 3), with_image(2, 3, 0)), steps=1)
+    assert heard == pytest.approx([1] * 13 + [2] * 12, abs=1e-3)
+    images = [
+        model.model.process_latent_out(call.conds["c_concat"][:, 4:]).mean() for call in calls
+    ]
+    assert images == pytest.approx([1, 2], abs=1e-3)
+    assert "differ in more than their text" in caplog.text
 
 
 def test_spans_keep_a_start_image():
@@ -106,7 +139,7 @@ def test_spans_keep_a_start_image():
         assert tags.tolist() == pytest.approx(call.slots, abs=1e-3)
 
 
-@pytest.mark.parametrize("patch", [long_video, lambda model: long_video(model, "paper")])
+@pytest.mark.parametrize("patch", [long_video, windowed, lambda model: long_video(model, "paper")])
 def test_nothing_crosses_a_cut(wan, patch):
     def shots(first):
         return sample(
@@ -169,7 +202,7 @@ def test_the_timeline_node_builds_the_same_spans(wan):
 
 @pytest.mark.parametrize("latents", [4, 5, 17])
 def test_a_loop_runs_from_the_last_latent_into_the_second(wan, latents):
-    model, calls = spied(long_video(wan, loop=True))
+    model, calls = spied(windowed(wan, loop=True))
     assert sample(model, empty(latents), steps=1).isfinite().all()
     crossings = [call.slots for call in calls if latents - 1 in call.slots[:-1]]
     assert crossings

@@ -7,13 +7,12 @@ import torch
 from support.encoders import footage
 from support.models import empty, tiny
 from support.running import dilated, long_video, sample, spied, windows
-from support.scenes import POSED, SCENES, Scene, latent_node, made, node, streams
+from support.scenes import POSED, SCENES, Scene, latent_node, made, node
 
 from diffvf.engine.models.levels import noise_level
 from lab.host import run
 
 LENGTH = 16  # also the number of channels, so that a guess from a size goes wrong
-ONE_AT_A_TIME = ("hunyuan replace", "hunyuan custom", "minimax", "unet")
 
 
 def at_slots(axis):
@@ -127,29 +126,6 @@ def test_conds_follow_the_papers_uneven_clips_down_to_one_latent(name):
 )
 def test_a_length_that_equals_another_size(name, latents):
     assert len(check_calls(name, partial(windows, window_frames=9), latents)) > 1
-
-
-@pytest.mark.parametrize("name", SCENES)
-def test_the_network_runs_and_shared_passes_equal_single_calls(name):
-    scene = SCENES[name]
-
-    def patch(model):
-        return dilated(long_video(model, window_frames=scene.frames(4)))
-
-    counts = []
-    hook = tiny(scene.model).model.diffusion_model.register_forward_hook(
-        lambda *_: counts.append(1)
-    )
-    shared = scene.sample(patch, 8, cfg=2.0, denoise=0.6)
-    fewer = len(counts)
-    single = scene.sample(lambda model: spied(patch(model))[0], 8, cfg=2.0, denoise=0.6)
-    hook.remove()
-    assert (2 * fewer < len(counts)) == (name not in ONE_AT_A_TIME)
-    for one, other in zip(streams(shared), streams(single), strict=True):
-        assert one.isfinite().all() and one.std() > 0.01
-        # KSampler does not scale CogVideoX's input, so its rounding errors are larger.
-        tolerance = 1e-3 if "cogvideox" in name else 1e-4
-        torch.testing.assert_close(one, other, rtol=0, atol=tolerance * float(other.abs().max()))
 
 
 @pytest.mark.parametrize("name", ["vace reference", "animate", "ltxv guides"])

@@ -6,7 +6,7 @@ import comfy.model_base
 import pytest
 import torch
 from support.models import build, empty, text
-from support.running import dilated, long_video, sample, spied, windows
+from support.running import dilated, long_video, sample, spied, windowed, windows
 from support.scenes import SCENES
 
 DEPTH = torch.arange(12.0).view(1, 1, 12, 1, 1)
@@ -73,7 +73,8 @@ def test_an_unknown_family_takes_its_timebase_from_its_latent_format():
     stranger = as_class(Stranger)
     with pytest.raises(ValueError, match=r"how many frames Stranger was trained on. Set window_"):
         sample(long_video(stranger, window_frames=0), empty(12))
-    results = (sample(long_video(model), empty(12), steps=2) for model in (stranger, build("wan")))
+    models = long_video(stranger), windowed(build("wan"))
+    results = (sample(model, empty(12), steps=2) for model in models)
     assert torch.equal(*results)
 
 

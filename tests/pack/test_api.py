@@ -17,7 +17,7 @@ INPUTS = {
     "DiffVFHybridNoiseInit": "model fresh_noise shuffle every_step",
     "DiffVFWeightedWindowSampler": (
         "model window_frames overlap_frames loop weighting spacing lead_in reuse "
-        "extra_overlap_frames"
+        "extra_overlap_frames band_frames"
     ),
     "DiffVFTemporalExtendedSampler": "model max_noise min_noise clips",
     "DiffVFLocalGlobalFuse": "model strength decay mode",

@@ -8,7 +8,7 @@ import comfy.model_management
 import pytest
 import torch
 from support.models import empty, text, tiny
-from support.running import advanced, dilated, long_video, passes, sample, spied, windows
+from support.running import advanced, dilated, long_video, passes, sample, spied, windowed, windows
 
 from lab.host import run
 
@@ -26,8 +26,8 @@ def chained(model, nodes=FOUR_NODES):
 
 PATCHES = pytest.mark.parametrize(
     "patch",
-    [chained, long_video, partial(long_video, preset="paper")],
-    ids=["nodes", "balanced", "paper"],
+    [chained, long_video, windowed, partial(long_video, preset="paper")],
+    ids=["nodes", "balanced", "windows", "paper"],
 )
 
 
@@ -47,9 +47,10 @@ def test_every_node_has_an_effect(wan, bypassed):
 
 def test_a_separate_node_overrides_its_part_of_a_preset_from_either_side(wan):
     before, after = long_video(windows(wan, 25)), windows(long_video(wan), 25)
-    with passes(wan) as shapes:
-        assert torch.equal(sample(before, empty(12)), sample(after, empty(12)))
-    assert {shape[2] for shape in shapes} == {7}
+    assert torch.equal(sample(before, empty(12)), sample(after, empty(12)))
+    assert torch.equal(
+        sample(before, empty(12)), sample(long_video(wan, window_frames=25), empty(12))
+    )
 
 
 @PATCHES
@@ -127,22 +128,22 @@ def test_the_largest_pass_and_the_memory_estimate_do_not_grow_with_length(wan, p
 
     monkeypatch.setattr(comfy.model_management, "load_models_gpu", watched)
     sample(wan, empty(5))
-    for latents in (10, 100):
-        with passes(wan) as shapes:
-            sample(patch(wan), empty(latents), cfg=2.0)
-        largest.append(max(shape.numel() for shape in shapes))
-        assert max(shape[2] for shape in shapes) == 5
-    assert largest[0] == largest[1]
-    assert estimates[0] == estimates[1] == estimates[2] > 0
+    for latents in (100, 1000):
+        model, calls = spied(patch(wan), lambda seen: seen.x)
+        sample(model, empty(latents), steps=1)
+        largest.append(max(len(call.slots) for call in calls))
+    in_bands = patch is long_video
+    assert max(largest) <= (20 if in_bands else 5)
+    assert estimates[1] == estimates[2] == pytest.approx(estimates[0] * (2.2 if in_bands else 1))
 
 
-def test_calls_that_share_a_pass_equal_calls_made_one_by_one(wan):
-    with passes(wan) as together:
-        batched = sample(long_video(wan), empty(16), cfg=2.0)
-    with passes(wan) as apart:
-        single = sample(long_video(spied(wan)[0]), empty(16), cfg=2.0)
-    assert len(together) < len(apart)
-    torch.testing.assert_close(batched, single, atol=1e-4, rtol=0)
+@pytest.mark.parametrize("cfg", [1.0, 2.0])
+@PATCHES
+def test_a_batch_holds_only_what_it_would_for_one_clip(wan, patch, cfg):
+    """Patches such as NAG take item 0 for the positive prompt, and item 1 for the negative."""
+    with passes(wan) as shapes:
+        sample(patch(wan), empty(30), cfg=cfg)
+    assert {shape[0] for shape in shapes} == {cfg}
 
 
 def test_cancel_stops_within_one_window_and_the_next_run_is_unaffected(wan):
@@ -225,5 +226,5 @@ def test_the_first_latent_reaches_the_last_only_through_dilation(wan, patch, rea
 
 def test_window_frames_0_is_the_trained_length(wan):
     with passes(wan) as shapes:
-        sample(long_video(wan, window_frames=0), empty(30), steps=1)
+        sample(windowed(wan, window_frames=0), empty(30), steps=1)
     assert {shape[2] for shape in shapes} == {21}

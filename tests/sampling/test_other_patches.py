@@ -13,8 +13,8 @@ import torch
 from comfy.patcher_extension import WrappersMP
 from support.encoders import Vae, footage, speech
 from support.models import build, empty, fill, tiny
-from support.running import dilated, long_video, passes, sample, spied, windows
-from support.scenes import IMAGE, SCENES, made, prompts, size
+from support.running import dilated, long_video, passes, sample, spied, windowed, windows
+from support.scenes import IMAGE, SCENES, made, prompts, size, streams
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from lab.host import outputs, run
@@ -76,7 +76,7 @@ def test_torch_compile_builds_as_many_graphs_as_for_one_window():
     model = run("TorchCompileModel", model=build("wan"), backend=backend)
     sample(model, empty(5), steps=2)
     for_one_window = len(graphs)
-    sample(dilated(long_video(model)), empty(12), steps=2)
+    sample(dilated(windowed(model)), empty(12), steps=2)
     torch.compiler.reset()
     assert len(graphs) == for_one_window > 0
 
@@ -90,18 +90,27 @@ def with_second_device(model, name):
     return model, clone
 
 
-@pytest.mark.parametrize("name", ["wan", "wan i2v", "ltx-2"])
-def test_two_devices_share_the_calls_at_cfg_1(name):
+ONE_AT_A_TIME = ("hunyuan replace", "hunyuan custom", "minimax", "svd", "unet")
+ONE_AT_A_TIME += ("ltxv guides", "ltx-2 guides")  # their calls hold unequal numbers of guides
+
+
+@pytest.mark.parametrize("preset", ["balanced", "windows"])
+@pytest.mark.parametrize("name", [name for name in SCENES if name not in ONE_AT_A_TIME])
+def test_two_devices_share_the_calls_at_cfg_1(name, preset):
     scene, threads = SCENES[name], Counter()
-    patch = partial(long_video, window_frames=scene.frames(5))
+    patch = partial(long_video, preset=preset, window_frames=scene.frames(4))
     model, clone = with_second_device(build(scene.model), scene.model)
     for own in (model, clone):
         own.model.diffusion_model.register_forward_hook(
             lambda network, *_: threads.update([(network, threading.get_ident())])
         )
-    result, expected = scene.sample(lambda _: patch(model), 11), scene.sample(patch, 11)
+    result, expected = (
+        scene.sample(own, 28, denoise=0.6) for own in (lambda _: patch(model), patch)
+    )
     assert len(threads) == 2 and len({thread for _, thread in threads}) == 2
-    torch.testing.assert_close(list(result.unbind()), list(expected.unbind()), atol=1e-4, rtol=0)
+    for one, other in zip(streams(result), streams(expected), strict=True):
+        assert one.std() > 0.01
+        torch.testing.assert_close(one, other, atol=1e-4, rtol=1e-5)
 
 
 class Reads(TorchDispatchMode):
@@ -150,7 +159,7 @@ def test_the_memory_estimate_is_that_of_one_window(name, monkeypatch):
     monkeypatch.setattr(comfy.model_management, "load_models_gpu", watched)
     scene.calls(latents=7)
     for latents in (22, 37):
-        scene.calls(partial(long_video, window_frames=scene.frames(7)), latents)
+        scene.calls(partial(windowed, window_frames=scene.frames(7)), latents)
     assert estimates[0] == estimates[1] == estimates[2]
 
 

@@ -7,7 +7,7 @@ import comfy.sd
 import pytest
 import torch
 from support.models import build, empty, random_latent, text, tiny
-from support.running import dilated, long_video, sample, spied, windows
+from support.running import dilated, long_video, sample, spied, windowed, windows
 from support.scenes import SCENES, made
 
 from diffvf.engine.sampling.samplers import with_step_noise
@@ -146,7 +146,7 @@ def test_skip_layer_guidance_equals_its_result_in_each_window(wan, node):
 def test_two_experts_are_windowed_only_where_patched(patched):
     positive, negative, latent = made(SCENES["wan i2v"], 9)
     for stage, expert in enumerate((tiny("wan_i2v"), build("wan_i2v", seed=1))):
-        model, calls = spied(long_video(expert) if patched[stage] else expert)
+        model, calls = spied(windowed(expert) if patched[stage] else expert)
         latent = run(
             "KSamplerAdvanced",
             model=model,

@@ -27,10 +27,12 @@ def fill(network, seed=0):
     return network
 
 
-def build(name, dtype=torch.float32, seed=0):
+def build(name, dtype=torch.float32, seed=0, **changes):
     """A new model, for tests that change it."""
     entry = CONFIGS[name]
-    config = getattr(comfy.supported_models, entry["supported_model"])(entry["unet_config"])
+    config = getattr(comfy.supported_models, entry["supported_model"])(
+        entry["unet_config"] | changes
+    )
     config.set_inference_dtype(dtype, None)
     model = config.get_model({})
     if hasattr(model.diffusion_model, "motion_encoder"):
@@ -49,6 +51,23 @@ def tiny(name):
     loaded = comfy.model_management.current_loaded_models
     loaded[:] = [entry for entry in loaded if not entry.is_dead()]
     return _built(name).clone()
+
+
+@cache
+def deep(name):
+    """With several blocks, so that what text, references and sound attend to reaches the video."""
+    config = CONFIGS[name]["unet_config"]
+    if "depth" in config:
+        return build(name, depth=2, depth_single_blocks=2)
+    model = build(name, num_layers=max(config["num_layers"], 3))
+    if name.startswith("ltx"):
+        # At its real base of 10,000, the model's own float32 angles are good only to a thousandth.
+        network, rates = (
+            model.model.diffusion_model,
+            model.model.diffusion_model.freq_grid_generator,
+        )
+        network.freq_grid_generator = lambda base, *rest: rates(100.0, *rest)
+    return model
 
 
 def text(seed=0, width=32, **extras):

@@ -17,6 +17,15 @@ def long_video(model, preset="balanced", window_frames=WINDOW, **inputs):
     return run("DiffVFLongVideo", model=model, preset=preset, window_frames=window_frames, **inputs)
 
 
+def windowed(model, **inputs):
+    return long_video(model, "windows", **inputs)
+
+
+def corrected(model, **inputs):
+    """The windows preset, with the clips and the correction that a separate node adds to it."""
+    return run("DiffVFLocalGlobalFuse", model=windowed(model, **inputs))
+
+
 def windows(model, window_frames=WINDOW, **inputs):
     return run("DiffVFWeightedWindowSampler", model=model, window_frames=window_frames, **inputs)
 
@@ -50,10 +59,7 @@ class Seen:
 
 
 def spied(model, answer=None):
-    """A clone of `model` and the list that its calls go to. `answer(seen)` replaces its x0.
-
-    A wrapper makes Diff-VF send its calls one at a time, so each entry is one window or clip.
-    """
+    """A clone of `model` and the list that its calls go to. `answer(seen)` replaces its x0."""
     calls = []
 
     def spy(executor, x, sigma, c_concat, c_crossattn, control, options, **conds):

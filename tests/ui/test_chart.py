@@ -68,7 +68,7 @@ def test_the_count_is_a_bound_when_steps_may_be_reused(wan, caplog):
     assert "; up to " in summaries(caplog)[0]
 
 
-@pytest.mark.parametrize("preset", ["paper", "balanced"])
+@pytest.mark.parametrize("preset", ["paper", "balanced", "windows"])
 @pytest.mark.parametrize("loop", [False, True])
 def test_the_preview_lists_the_calls_that_a_run_makes(wan, preset, loop):
     model, calls = spied(long_video(wan, preset, loop=loop))
@@ -82,8 +82,18 @@ def test_the_preview_lists_the_calls_that_a_run_makes(wan, preset, loop):
         made = [tuple(call.slots) for call in calls if call.sigma == sigma]
         row = plan["denser" if step in plan["denser_steps"] else "windows"]
         assert made[: len(row)] == [window["latents"] for window in row]
-        assert (step in plan["colour_steps"]) == (preset == "balanced" and len(made) > len(row))
-    assert list(plan["curves"]) == ["scene" if preset == "balanced" else "fusion"]
+    curves = {"paper": ["fusion"], "balanced": ["anchors"], "windows": []}
+    assert list(plan["curves"]) == curves[preset]
+
+
+def test_the_chart_draws_bands_and_anchors_within_the_trained_count():
+    plan = only(workflow(length=321, preset="balanced", window_frames=81))["plan"]
+    assert plan["video"] == "321 frames (20.1 s) in 1 pass, each frame attending to 81"
+    assert len(plan["attention"]) == 3
+    for row in plan["attention"]:
+        assert set(row["queries"]) < set(row["band"])
+        assert max(row["anchors"]) - min(row["anchors"]) > 60
+        assert len(row["band"]) + len(set(row["anchors"]) - set(row["band"])) in range(18, 22)
 
 
 @pytest.mark.parametrize(
@@ -91,7 +101,12 @@ def test_the_preview_lists_the_calls_that_a_run_makes(wan, preset, loop):
     [("1, 0.9, 0.8, 0.5, 0", "4 or 5", [1, 2]), ("1, 0.5, 0", "4", []), ("0.9, 0.8, 0", "5", [])],
 )
 def test_only_windows_that_some_step_runs_are_shown(sigmas, windows, denser_steps):
-    graph = workflow(length=261, preset="balanced", window_frames=81)
+    graph = workflow(length=261, preset="windows", window_frames=81)
+    overlaps = {"window_frames": 0, "overlap_frames": -1, "extra_overlap_frames": 8}
+    denser = graph.add("DiffVFWeightedWindowSampler", model=["2", 0], **overlaps)
+    graph["5"]["inputs"]["model"] = graph.add(
+        "DiffVFLocalGlobalFuse", model=denser, strength=0.5, decay=6.0
+    )
     graph["5"]["inputs"]["sigmas"] = graph.add("ManualSigmas", sigmas=sigmas)
     plan = only(graph)["plan"]
     assert plan["video"].endswith(f" in {windows} windows of 81 and 1 dilated clip")

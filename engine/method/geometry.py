@@ -1,0 +1,104 @@
+"""From sizes in frames, as the nodes take them, to sizes in latents."""
+
+from .bands import Band
+from .passes import Limits
+from .settings import HALF, TRAINED, Spacing, Weighting, Windows
+from .traits import Traits
+from .windows import Geometry
+
+LONGEST_PASS = 240  # some models count time in bfloat16, which is exact only up to 256
+GROUPS_PER_WINDOW = 7  # smaller groups follow their bands more closely, but gather keys more often
+MARGINS_PER_WINDOW = 4
+SHARED_PER_WINDOW = 0.34
+
+
+def window_latents(frames: int, model: Traits) -> int:
+    if frames == TRAINED:
+        if model.trained_frames is None:
+            raise ValueError(_unknown_length(model))
+        frames = model.trained_frames
+    shortest = model.timebase.frames(model.timebase.remainder + max(2, model.timebase.grid))
+    if frames < shortest:
+        raise ValueError(
+            f"window_frames is {frames}, and {model.name} needs at least {shortest}. "
+            "Set it to 0 for the length that the model was trained on."
+        )
+    latents = model.timebase.latents(frames)
+    return latents + -latents % model.window_multiple
+
+
+def _unknown_length(model: Traits) -> str:
+    if model.axis == 0:
+        return (
+            "This U-Net is not a video model, as far as Diff-VF can tell. If it has motion layers "
+            "and takes frames in the batch, set window_frames to the length that they were "
+            "trained on (16 for AnimateDiff)."
+        )
+    return (
+        f"Diff-VF does not know how many frames {model.name} was trained on. Set window_frames "
+        "to that length, on Long Video or on the Weighted Window Sampler."
+    )
+
+
+def require_overlap_below_window(windows: Windows, window_frames: int) -> None:
+    if windows.overlap_frames >= window_frames:
+        raise ValueError(
+            f"overlap_frames is {windows.overlap_frames}, and it must be smaller than the window "
+            f"of {window_frames} frames. Lower it, or set it to -1 for half of the window."
+        )
+    overlap = window_frames // 2 if windows.overlap_frames == HALF else windows.overlap_frames
+    if overlap + windows.extra_overlap_frames >= window_frames:
+        raise ValueError(
+            f"extra_overlap_frames is {windows.extra_overlap_frames}, and with the overlap of "
+            f"{overlap} it must be smaller than the window of {window_frames} frames. Lower it."
+        )
+
+
+def geometry_of(windows: Windows, model: Traits, length: int) -> Geometry:
+    timebase = model.timebase
+    window = window_latents(windows.frames, model)
+    require_overlap_below_window(windows, windows.frames or timebase.frames(window))
+    overlap = timebase.whole_latents(windows.overlap_frames)
+    if windows.overlap_frames == HALF:
+        overlap = window - window // 2
+    longest = length - 1 if windows.loop and timebase.causal else length
+    if windows.loop and (timebase.grid > 1 or longest < 2):
+        raise ValueError(
+            f"{model.name} cannot loop {timebase.frames(length)} frames. Turn loop off."
+        )
+    if longest < window:
+        window, overlap = longest, min(overlap, longest // 2)
+    # Sound runs between latents as well, so windows that only touch would leave gaps in it.
+    least_overlap = 1 if model.audio else 0
+    overlap = max(min(overlap, window - timebase.grid), least_overlap)
+    return Geometry(
+        length,
+        window,
+        overlap,
+        causal=timebase.causal,
+        lead_in=timebase.causal and windows.lead_in and window > 1,
+        even=windows.spacing is Spacing.EVEN,
+        weighted=windows.weighting is Weighting.CENTRED,
+        loop=windows.loop,
+        grid=timebase.grid,
+    )
+
+
+def band_of(windows: Windows, geometry: Geometry, model: Traits) -> Band:
+    """Without anchors, whose number changes from step to step."""
+    window = geometry.window
+    keys = min(model.timebase.whole_latents(windows.band_frames) + 1, window)
+    if keys < min(2, window):
+        raise ValueError(
+            f"band_frames is {windows.band_frames}, and {model.name} needs at least "
+            f"{model.timebase.frames(2)}. Raise it, or set it to 0 for overlapping windows."
+        )
+    group = min(-(-window // GROUPS_PER_WINDOW), max(keys // 3, 1))
+    return Band(window, keys, 0, group, piece=-(-window * 2 // 3), causal=geometry.causal)
+
+
+def limits_of(geometry: Geometry, model: Traits) -> Limits:
+    window = geometry.window
+    margin, shared = -(-window // MARGINS_PER_WINDOW), round(window * SHARED_PER_WINDOW)
+    longest = min(int(window * model.pass_windows), LONGEST_PASS)
+    return Limits(max(longest, 3 * margin + shared), margin, shared)

@@ -1,0 +1,172 @@
+"""Splitting a video into passes: calls of several windows' length, with attention in bands."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from .calls import Call, normalised
+from .timeline import Part, shares_by_latent, shots
+from .windows import Geometry, stretches
+
+Mix = tuple[tuple[int, float], ...]  # the parts whose prompts a latent reads, and their shares
+
+
+@dataclass(frozen=True)
+class Pass(Call):
+    """A run of consecutive latents, between anchors from elsewhere in its shot."""
+
+    run: range = range(0)  # in slots, as are the rest
+    ring: bool = False  # the run is a whole loop, so its end is next to its start
+    shared: tuple[int, ...] = ()  # the anchors that every pass of the shot holds
+    given: tuple[int, ...] = ()  # the latents that show a given frame
+    mixes: tuple[Mix, ...] = ()
+
+
+@dataclass(frozen=True)
+class Limits:
+    """In latents."""
+
+    longest: int
+    margin: int  # context on each side of what a pass generates, and half of an overlap
+    shared: int  # anchors that the passes of a shot have in common
+
+
+@dataclass(frozen=True)
+class Splitter:
+    geometry: Geometry
+    limits: Limits
+    parts: Sequence[Part]
+    kept: frozenset[int]
+    given: Sequence[int]  # sorted
+
+    def passes(self, prompts_share_a_pass: bool) -> list[Call]:
+        """Weights sum to 1 on every latent that is not kept. No pass reaches across a cut."""
+        mixes = shares_by_latent(self.parts)
+        found: list[Call] = []
+        if prompts_share_a_pass:
+            for shot in shots(self.parts):
+                found += self._cover(shot, dict.fromkeys(shot, 1.0), mixes.__getitem__)
+        else:
+            for index, part in enumerate(self.parts):
+                found += self._cover(part.shot, part.shares(), partial(_only, index))
+        return normalised(found)
+
+    def _cover(
+        self, shot: range, shares: dict[int, float], mix_at: Callable[[int], dict[int, float]]
+    ) -> list[Pass]:
+        """The passes that generate the latents in `shares`."""
+        free = sorted(shares.keys() - self.kept)
+        if not free:
+            return []
+        splits = [self._runs(stretch, shot) for stretch in stretches(free, 2 * self.limits.margin)]
+        far_apart = len(splits) > 1 or len(splits[0]) > 1 or len(shares) < len(shot)
+        shared = spread(shot, self.limits.shared) if far_apart else []
+        return [
+            self._pass(run, shot, shared, shares, mix_at)
+            for runs in splits
+            for run in self._evened(runs, shot, shared)
+        ]
+
+    def _evened(self, runs: Sequence[range], shot: range, shared: Sequence[int]) -> Iterator[range]:
+        """Widened until their passes are equally long, so that several GPUs can share them."""
+
+        def size(run: range) -> int:
+            return len(run) + sum(i not in run for i in self._anchors(run, shot, shared))
+
+        longest, start, stop = max(map(size, runs)), runs[0].start, runs[-1].stop
+        for run in runs:
+            while size(run) < longest and run != range(start, stop):
+                run = (
+                    range(run.start - 1, run.stop)
+                    if run.start > start
+                    else range(start, run.stop + 1)
+                )
+            yield run
+
+    def _runs(self, wanted: range, shot: range) -> list[range]:
+        """Overlapping runs of one length. On a loop they reach past the video's ends."""
+        geometry, limits = self.geometry, self.limits
+        start = max(wanted.start - limits.margin, shot.start)
+        stop = min(wanted.stop + limits.margin, shot.stop)
+        if self._is_ring(range(start, stop)):
+            return [range(start, stop)]
+        if geometry.loop and stop == geometry.length:
+            stop += min(2 * limits.margin, self.parts[0].shot.stop - geometry.causal)
+        if stop - start <= limits.longest:
+            return [range(start, stop)]
+        overlap, longest = 2 * limits.margin, limits.longest - limits.shared
+        count = math.ceil((stop - start - overlap) / (longest - overlap))
+        size = math.ceil((stop - start - overlap) / count) + overlap
+        starts = (start + (stop - start - size) * n // (count - 1) for n in range(count))
+        return [range(first, first + size) for first in starts]
+
+    def _is_ring(self, run: range) -> bool:
+        geometry = self.geometry
+        return geometry.loop and run == range(geometry.length) and len(run) <= self.limits.longest
+
+    def _pass(
+        self,
+        run: range,
+        shot: range,
+        shared: Sequence[int],
+        shares: dict[int, float],
+        mix_at: Callable[[int], dict[int, float]],
+    ) -> Pass:
+        geometry = self.geometry
+        anchors = self._anchors(run, shot, shared)
+        while (run.start - bisect_left(anchors, run.start)) % geometry.grid:
+            run = range(run.start - 1, run.stop)  # how many frames a slot has depends on its index
+        before = anchors[: bisect_left(anchors, run.start)]
+        # After a cut a shot's first latent is its own lead-in, as it is in a window.
+        lead_in = [run.start] if geometry.lead_in and 0 < run.start == shot.start else []
+        own = [i if i < geometry.length else i - geometry.period for i in run]
+        after = [latent for latent in anchors if latent >= run.stop]
+        latents = (*before, *lead_in, *own, *after)
+        weights = [
+            shares.get(latent, float(i >= geometry.length)) * self._ramp(i, run, shot)
+            if latent not in self.kept
+            else 0.0
+            for i, latent in zip(run, own, strict=True)
+        ]
+        return Pass(
+            latents,
+            (0.0,) * len(before + lead_in) + tuple(weights) + (0.0,) * len(after),
+            part=min(mix_at(own[0])),
+            run=range(len(before), len(latents) - len(after)),
+            ring=self._is_ring(run),
+            shared=tuple(latents.index(latent) for latent in shared),
+            given=tuple(slot for slot, latent in enumerate(latents) if self._is_given(latent)),
+            mixes=tuple(tuple(mix_at(latent).items()) for latent in latents),
+        )
+
+    def _is_given(self, latent: int) -> bool:
+        position = bisect_left(self.given, latent)
+        return position < len(self.given) and self.given[position] == latent
+
+    def _anchors(self, run: range, shot: range, shared: Sequence[int]) -> list[int]:
+        """`shared`, and the closest given frame on each side of `run` unless it ends in one."""
+        given, found = self.given, []
+        first, last = bisect_left(given, run.start), bisect_left(given, run.stop)
+        if first > 0 and run.start not in self.kept:
+            found.append(given[first - 1])
+        if last < len(given) and run.stop - 1 not in self.kept:
+            found.append(given[last])
+        return sorted({*shared, *(latent for latent in found if latent in shot)})
+
+    def _ramp(self, time: int, run: range, shot: range) -> float:
+        """A latent counts for less toward a run's ends, where it has neighbours on one side only."""
+        if self.geometry.lead_in and time == run.start > shot.start:
+            return 0.0
+        return float(min(time - run.start + 1, run.stop - time))
+
+
+def _only(part: int, latent: int) -> dict[int, float]:
+    return {part: 1.0}
+
+
+def spread(latents: Sequence[int], count: int, phase: float = 0.0) -> list[int]:
+    """One of `latents` from each of `count` equal stretches, `phase` of the way into it."""
+    count = min(count, len(latents))
+    return [latents[int((n + phase) * len(latents) / count)] for n in range(count)]

@@ -1,0 +1,65 @@
+"""Which prompts a call gets. A pass gets all of its own at once, laid end to end."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+import comfy.conds
+
+from ..editing import spans
+from ..method.passes import Pass
+from ..method.timeline import Part
+from ..models.family import Cond
+from ..models.tokens import Tokens
+from .attention.hook import COND, Order
+from .attention.routes import Shares
+
+# Given the number of tokens in each prompt, and each slot's shares of them.
+OrderFor = Callable[[Sequence[int], Sequence[Shares]], Order]
+
+
+def for_pass(
+    conds: Sequence[Cond],
+    call: Pass,
+    parts: Sequence[Part],
+    kind: type[Tokens],
+    order_for: OrderFor,
+) -> list[Cond]:
+    indices = sorted({index for mix in call.mixes for index, _ in mix})
+    chosen = {index: spans.for_part(conds, parts[index]) for index in indices}
+    if len({tuple(map(id, own)) for own in chosen.values()}) == 1:
+        whole = [{0: 1.0}] * len(call.latents)
+        return [_ordered(cond, order_for([_length(cond)], whole)) for cond in chosen[indices[0]]]
+    prompts = list({id(cond): cond for own in chosen.values() for cond in own}.values())
+    numbers = {id(cond): n for n, cond in enumerate(prompts)}
+    shares = []
+    for mix in call.mixes:
+        weights: Counter[int] = Counter()
+        for index, share in mix:
+            total = sum(map(_strength, chosen[index]))
+            weights.update(
+                {numbers[id(cond)]: share * _strength(cond) / total for cond in chosen[index]}
+            )
+        shares.append({prompt: weight / weights.total() for prompt, weight in weights.items()})
+    return [_ordered(_joined(prompts, kind), order_for(list(map(_length, prompts)), shares))]
+
+
+def _strength(cond: Cond) -> float:
+    return max(cond.get("strength", 1.0), 1e-6)  # alone, even a prompt of strength 0 must be read
+
+
+def _length(cond: Cond) -> int:
+    return cond["model_conds"]["c_crossattn"].cond.shape[1]
+
+
+def _joined(prompts: Sequence[Cond], kind: type[Tokens]) -> Cond:
+    values = [{key: own.cond for key, own in cond["model_conds"].items()} for cond in prompts]
+    first = prompts[0]["model_conds"]
+    changed = {
+        key: first[key]._copy_with(value) if key in first else comfy.conds.CONDRegular(value)
+        for key, value in kind.join(values).items()
+    }
+    return {**prompts[0], "strength": 1.0, "model_conds": first | changed}
+
+
+def _ordered(cond: Cond, order: Order) -> Cond:
+    return {**cond, "model_conds": {**cond["model_conds"], COND: comfy.conds.CONDConstant(order)}}
