@@ -14,4 +14,5 @@ import torch
 # ComfyUI picks its device and its attention when the rest of it is first imported.
 comfy.cli_args.args.cpu = not torch.cuda.is_available()
 comfy.cli_args.args.use_pytorch_cross_attention = True
-importlib.import_module(f"lab.{sys.argv[1]}").main(sys.argv[2:])
+modules = {"train": "toy.train", "compare": "compare.comparison"}
+importlib.import_module(f"lab.{modules.get(sys.argv[1], sys.argv[1])}").main(sys.argv[2:])

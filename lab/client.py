@@ -47,6 +47,11 @@ class Client:
     def post(self, path: str, body: Any) -> requests.Response:
         return self.session.post(self.url + path, json=body, timeout=60)
 
+    def defaults(self, node_id: str) -> dict[str, Any]:
+        """The default of each widget that a node requires."""
+        required = self.get(f"/object_info/{node_id}").json()[node_id]["input"]["required"]
+        return {name: own["default"] for name, (_, own) in required.items() if "default" in own}
+
     def is_up(self) -> bool:
         try:
             return self.get("/queue").ok

@@ -1,4 +1,4 @@
-"""Makes long videos with the lab model, through a real ComfyUI server."""
+"""Makes long videos with a lab model, through a real ComfyUI server."""
 
 import argparse
 import os
@@ -6,16 +6,23 @@ import threading
 import webbrowser
 from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 from comfy_api.latest import InputImpl, Types
+from PIL import Image
 
-from . import MODEL_FILE, server, trial
-from .client import Graph, Link
-from .degrade import blurred
-from .world import ACTIONS, FPS, NATIVE_FRAMES
+from . import server, trial
+from .client import Client, Graph, Link
+from .context_windows import wan_inputs
+from .toy import codec
+from .toy.degrade import blurred
+from .toy.models import HILLS
+from .toy.subject import ACTIONS, FPS
 
-FRAMES = 141  # four times the model's nine latents
-PIXELS = 64
+TOY = HILLS
+LATENTS = 4 * TOY.window
+FRAMES = trial.frames_in(LATENTS)
+SIZE = {"width": 64, "height": 64}
 
 
 class Demo(Graph):
@@ -24,15 +31,15 @@ class Demo(Graph):
     def __init__(self, seed: int, action: str = "circles") -> None:
         super().__init__()
         self.seed = seed
-        loaded = self.add("UNETLoader", unet_name=MODEL_FILE.name, weight_dtype="default")
+        loaded = self.add("UNETLoader", unet_name=TOY.file.name, weight_dtype="default")
         self.model = self.add("ModelSamplingSD3", model=loaded, shift=5.0)
         self.vae, clip = self.add("LabVAE"), self.add("LabTextEncoder")
-        self.positive = self.add("CLIPTextEncode", clip=clip, text=f"a shape {action}")
+        self.positive = self.add("CLIPTextEncode", clip=clip, text=f"a tile {action}")
         self.negative = self.add("CLIPTextEncode", clip=clip, text="")
 
     def long_video(self) -> Link:
         return self.add(
-            "DiffVFLongVideo", model=self.model, preset="balanced", window_frames=NATIVE_FRAMES
+            "DiffVFLongVideo", model=self.model, preset="balanced", window_frames=TOY.frames
         )
 
     def sample(self, model: Link, latent: Link, denoise: float = 1.0) -> Link:
@@ -44,7 +51,7 @@ class Demo(Graph):
             latent_image=latent,
             seed=self.seed,
             steps=20,
-            cfg=1.0,
+            cfg=5.0,
             sampler_name="euler",
             scheduler="simple",
             denoise=denoise,
@@ -64,49 +71,49 @@ class Demo(Graph):
         self.add("SaveVideo", video=video, filename_prefix=name, format="mp4", codec="auto")
 
 
-def generation(seed: int) -> Demo:
-    demo = Demo(seed)
-    size = {"width": PIXELS, "height": PIXELS, "length": FRAMES, "batch_size": 1}
-    latent = demo.add("EmptyHunyuanLatentVideo", **size)
-    models = {
-        "diff-vf": demo.long_video(),
-        "plain-windows": demo.add(
-            "DiffVFWeightedWindowSampler",
-            model=demo.model,
-            window_frames=NATIVE_FRAMES,
-            overlap_frames=-1,
-        ),
-        "context-windows": demo.add(
-            "WanContextWindowsManual",
-            model=demo.model,
-            context_length=NATIVE_FRAMES,
-            context_overlap=12,  # the node's defaults, with its 30 of 81 frames scaled to 33
-            context_schedule="standard_uniform",
-            context_stride=1,
-            closed_loop=False,
-            fuse_method="pyramid",
-            freenoise=True,
-            retain_first_frame=False,
-            split_conds_to_windows=False,
-        ),
-    }
-    videos = {name: demo.sample(model, latent) for name, model in models.items()}
-    for name, video in videos.items():
-        demo.save(name, video)
-    demo.save("side-by-side", *videos.values())
+def beside_context_windows(
+    demo: Demo, latent: Link, name: str, client: Client, **rival: Any
+) -> Demo:
+    schema = client.defaults("WanContextWindowsManual")
+    inputs = schema | wan_inputs(TOY.frames, **rival)
+    models = demo.long_video(), demo.add("WanContextWindowsManual", model=demo.model, **inputs)
+    demo.save(name, *(demo.sample(model, latent) for model in models))
     return demo
+
+
+def from_text(seed: int, client: Client) -> Demo:
+    demo = Demo(seed)
+    latent = demo.add("EmptyHunyuanLatentVideo", **SIZE, length=FRAMES, batch_size=1)
+    return beside_context_windows(demo, latent, "text-to-video", client)
+
+
+def from_image(seed: int, file: Path, client: Client) -> Demo:
+    """Writes a picture to `file`, and returns the workflow that starts from it."""
+    picture = codec.to_pixels(trial.true_videos(TOY, seed, 1)[0])[0, 0]
+    Image.fromarray((picture * 255).round().byte().numpy()).save(file)
+    demo = Demo(seed)
+    conds = {"positive": demo.positive, "negative": demo.negative, "vae": demo.vae}
+    image = demo.add("LoadImage", image=file.name)
+    node, _ = demo.add(
+        "WanImageToVideo", **conds, **SIZE, length=FRAMES, batch_size=1, start_image=image
+    )
+    demo.positive, demo.negative = [node, 0], [node, 1]
+    return beside_context_windows(
+        demo, [node, 2], "image-to-video", client, retain_first_frame=True
+    )
 
 
 def enhancement(seed: int, file: Path) -> Demo:
     """Writes a small video to `file`, and returns the workflow that enlarges and enhances it."""
-    video, scenes = trial.true_videos(seed)
+    video, scenes = trial.true_videos(TOY, seed, LATENTS)
     small = blurred(video)[0].movedim(0, -1)
     InputImpl.VideoFromComponents(Types.VideoComponents(small, Fraction(FPS))).save_to(str(file))
 
     demo = Demo(seed, ACTIONS[scenes.action[0]])
     frames = demo.add("GetVideoComponents", video=demo.add("LoadVideo", file=file.name))
-    size = {"width": PIXELS, "height": PIXELS, "crop": "disabled"}
-    enlarged = demo.add("ImageScale", image=frames, upscale_method="bicubic", **size)
+    enlarged = demo.add(
+        "ImageScale", image=frames, upscale_method="bicubic", crop="disabled", **SIZE
+    )
     source = demo.add("VAEEncode", pixels=enlarged, vae=demo.vae)
     guided = demo.add("DiffVFSkipResidualGuidance", model=demo.long_video(), source=source)
     demo.save("before-and-after-enhancing", enlarged, demo.sample(guided, source, denoise=0.7))
@@ -123,17 +130,19 @@ def main(arguments: list[str]) -> None:
     server.install(base)
     print("Starting ComfyUI", flush=True)
     with server.serve(base) as client:
-        print(
-            f"Sampling {FRAMES} frames, three ways, from a model trained on {NATIVE_FRAMES}",
-            flush=True,
-        )
-        outputs = list(client.run(generation(options.seed)).outputs.values())
-        print("Enhancing a small video file", flush=True)
-        outputs += client.run(enhancement(options.seed, base / "input/small.mp4")).outputs.values()
+        graphs = {
+            "text": from_text(options.seed, client),
+            "a picture": from_image(options.seed, base / "input/start.png", client),
+            "a small video file": enhancement(options.seed, base / "input/small.mp4"),
+        }
+        outputs: list[dict[str, Any]] = []
+        for source, graph in graphs.items():
+            print(f"Making {FRAMES} frames from {source}; the model knows {TOY.frames}", flush=True)
+            outputs += client.run(graph).outputs.values()
         files = [
             file for output in outputs for file in output["images"] if file["type"] == "output"
         ]
-        print("Saved (side by side: Diff-VF, plain windows, Context Windows):")
+        print("Saved (in the two comparisons, Diff-VF is left of Context Windows):")
         for name in sorted(file["filename"] for file in files):
             print(" ", base / "output" / name)
         if options.open:

@@ -7,11 +7,10 @@ import sys
 from functools import cache
 from typing import Any
 
-import comfy.sd
 import nodes
 import torch
 
-from . import MODEL_FILE, PACK
+from . import PACK
 
 
 @cache
@@ -54,9 +53,3 @@ def outputs(node_id: str, **inputs: Any) -> tuple[Any, ...]:
 def run(node_id: str, **inputs: Any) -> Any:
     """A node's first output."""
     return outputs(node_id, **inputs)[0]
-
-
-def lab_model(shift: float = 5.0) -> Any:
-    return run(
-        "ModelSamplingSD3", model=comfy.sd.load_diffusion_model(str(MODEL_FILE)), shift=shift
-    )

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from . import MODEL_FILE, PACK
+from . import PACK
 from .client import Client
 
 SHIPPED = ("__init__.py", "pyproject.toml", "engine", "nodes", "js", "workflows")
@@ -33,7 +33,8 @@ def install_lab(base: Path) -> None:
     shutil.copytree(PACK / "lab", base / "custom_nodes" / "diff-vf-lab")
     for folder in ("models/diffusion_models", "input"):
         (base / folder).mkdir(parents=True, exist_ok=True)
-    shutil.copy(MODEL_FILE, base / "models/diffusion_models")
+    for file in PACK.glob("lab/toy/*.safetensors"):
+        shutil.copy(file, base / "models/diffusion_models")
 
 
 def _free_port() -> int:

@@ -1,116 +1,107 @@
-"""Sampling the lab model through the stock KSampler, and what that costs."""
+"""Sampling a lab model through the stock KSampler, and scoring the result."""
 
-import time
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
+import comfy.sd
 import torch
 from comfy.latent_formats import Wan21
 from torch import Tensor
 
-from . import codec, host, metrics, world
+from . import host
 from .host import run
+from .toy import codec, scores
+from .toy.models import Toy
+from .toy.reading import Reading
+from .toy.subject import ACTIONS, SIZE
 
-WINDOW = 9  # the model's length, in latents
-LONG = 4 * WINDOW
+Conditioning = list[Any]
+Latent = dict[str, Any]
 
-model = cache(host.lab_model)
-
-
-@dataclass(frozen=True)
-class Trial:
-    latents: Tensor
-    seconds: float
-    cost: float  # latents through the model for each video, in native clips
-
-    def scores(self, actions: Tensor) -> dict[str, float]:
-        found = metrics.scores(metrics.read(self.latents), actions, WINDOW)
-        means = {name: float(values.mean()) for name, values in found.items()}
-        return {"cost": self.cost, "seconds": self.seconds, **means}
+SHIFT = 5.0
+DEFAULTS = {"sampler_name": "euler", "scheduler": "simple", "steps": 20, "cfg": 1.0}
 
 
-def prompt(actions: Tensor) -> list[Any]:
+@cache
+def model(toy: Toy) -> Any:
+    return run("ModelSamplingSD3", model=comfy.sd.load_diffusion_model(str(toy.file)), shift=SHIFT)
+
+
+def preset(toy: Toy, name: str = "balanced", **inputs: Any) -> Any:
+    return run("DiffVFLongVideo", model=model(toy), preset=name, window_frames=toy.frames, **inputs)
+
+
+def frames_in(latents: int) -> int:
+    return 4 * latents - 3
+
+
+def prompt(actions: Tensor) -> Conditioning:
     return [[codec.embed(actions), {}]]
 
 
-def actions_for(seed: int, count: int = 1) -> Tensor:
-    return (seed + torch.arange(count)) % len(world.ACTIONS)
-
-
-def empty(latents: int = LONG, count: int = 1) -> dict[str, Tensor]:
-    return {"samples": torch.zeros(count, 16, latents, world.SIZE // 2, world.SIZE // 2)}
-
-
-def encoded(video: Tensor) -> dict[str, Tensor]:
+def encoded(video: Tensor) -> Latent:
     return {"samples": Wan21().process_out(codec.encode(video))}
 
 
-def true_videos(seed: int, latents: int = LONG, count: int = 1) -> tuple[Tensor, world.Scenes]:
-    scenes = world.random_scenes(count, 4 * latents - 3, torch.Generator().manual_seed(seed))
-    return world.render(scenes), scenes
+def true_videos(toy: Toy, seed: int, latents: int, count: int = 1) -> tuple[Tensor, Any]:
+    generator = torch.Generator().manual_seed(seed)
+    scenes = toy.world.random_scenes(count, frames_in(latents), generator)
+    return toy.world.render(toy.world.in_daylight(scenes)), scenes
 
 
-def sample(
-    patched: Any, seed: int, positive: list[Any], latent: dict[str, Any], **inputs: Any
-) -> Trial:
-    """Euler, 20 steps and CFG 1, unless `inputs` say otherwise."""
-    seen: list[int] = []
-    inputs = {"sampler_name": "euler", "scheduler": "simple", "steps": 20, "cfg": 1.0, **inputs}
-    conds = {"positive": positive, "negative": prompt(torch.tensor([len(world.ACTIONS)]))}
-    with patched.model.diffusion_model.register_forward_pre_hook(
-        lambda _, args: seen.append(len(args[0]) * args[0].shape[2])
-    ):
-        started = time.perf_counter()
-        result = run("KSampler", model=patched, seed=seed, latent_image=latent, **conds, **inputs)
-        seconds = time.perf_counter() - started
-    return Trial(result["samples"], seconds, sum(seen) / WINDOW / len(result["samples"]))
+@dataclass(frozen=True)
+class Task:
+    """What a sampler is given, apart from the model."""
 
+    toy: Toy
+    seed: int
+    actions: Tensor
+    positive: Conditioning
+    negative: Conditioning
+    latent: Latent
+    image: Tensor | None = None  # the start image, as cells [B, 3, 1, SIZE, SIZE]
 
-def generate(patched: Any, seed: int, latents: int = LONG, count: int = 1, **inputs: Any) -> Trial:
-    return sample(patched, seed, prompt(actions_for(seed, count)), empty(latents, count), **inputs)
+    @classmethod
+    def from_text(cls, toy: Toy, seed: int, latents: int, count: int = 1) -> "Task":
+        actions = (seed + torch.arange(count)) % len(ACTIONS)
+        empty = {"samples": torch.zeros(count, 16, latents, SIZE // 2, SIZE // 2)}
+        return cls(toy, seed, actions, prompt(actions), prompt(torch.tensor([len(ACTIONS)])), empty)
 
+    @classmethod
+    def from_image(cls, toy: Toy, seed: int, latents: int, image: Tensor | None = None) -> "Task":
+        """Through the stock image-to-video node. The default image is a true one."""
+        text = cls.from_text(toy, seed, latents)
+        image = true_videos(toy, seed, 1)[0] if image is None else image
+        pixels = codec.to_pixels(image)[0]
+        conds = host.outputs(
+            "WanImageToVideo",
+            positive=text.positive,
+            negative=text.negative,
+            vae=codec.LabVAE(),
+            width=pixels.shape[2],
+            height=pixels.shape[1],
+            length=frames_in(latents),
+            start_image=pixels,
+        )
+        return cls(toy, seed, text.actions, conds[0], conds[1], conds[2], image)
 
-def from_image(video: Tensor, actions: Tensor, frames: int) -> tuple[list[Any], dict[str, Any]]:
-    """The prompt and latent of the stock image-to-video node, given `video`'s one frame."""
-    text, image = prompt(actions), codec.to_pixels(video)[0]
-    inputs = {
-        "width": image.shape[2],
-        "height": image.shape[1],
-        "length": frames,
-        "start_image": image,
-    }
-    positive, _, latent = host.outputs(
-        "WanImageToVideo", positive=text, negative=text, vae=codec.LabVAE(), **inputs
-    )
-    return positive, latent
+    @property
+    def length(self) -> int:
+        return self.latent["samples"].shape[2]
 
+    @cached_property
+    def original(self) -> Reading | None:
+        if self.image is None:
+            return None
+        return self.toy.read(encoded(self.image.expand(-1, -1, frames_in(3), -1, -1))["samples"])
 
-def preset(name: str = "balanced", **inputs: Any) -> Any:
-    return run(
-        "DiffVFLongVideo", model=model(), preset=name, window_frames=world.NATIVE_FRAMES, **inputs
-    )
+    def sample(self, patched: Any, **inputs: Any) -> Tensor:
+        conds = {"positive": self.positive, "negative": self.negative, "latent_image": self.latent}
+        return run("KSampler", model=patched, seed=self.seed, **conds, **DEFAULTS | inputs)[
+            "samples"
+        ]
 
-
-def core(**inputs: Any) -> Any:
-    """Wan Context Windows at its defaults, with its overlap of 30 in 81 frames scaled to 33."""
-    sizes = {"context_length": world.NATIVE_FRAMES, "context_overlap": 12}
-    return run("WanContextWindowsManual", model=model(), **sizes, **inputs)
-
-
-def paper_nodes(without: str = "", fresh_noise: float = 0.2, **fuse: float) -> Any:
-    """The literal method from the separate nodes, less any of "HNI", "WWS" and "TES"."""
-    patched = run(
-        "DiffVFWeightedWindowSampler",
-        model=model(),
-        window_frames=world.NATIVE_FRAMES,
-        weighting="flat" if "WWS" in without else "centred",
-        lead_in=False,
-    )
-    if "HNI" not in without:
-        literal = {"shuffle": "paper", "every_step": 0.0}
-        patched = run("DiffVFHybridNoiseInit", model=patched, fresh_noise=fresh_noise, **literal)
-    if "TES" not in without:
-        patched = run("DiffVFTemporalExtendedSampler", model=patched, clips="paper")
-        patched = run("DiffVFLocalGlobalFuse", model=patched, **fuse)
-    return patched
+    def scores(self, latents: Tensor) -> dict[str, float]:
+        found = scores.scores(self.toy.read(latents), self.actions, self.toy.window, self.original)
+        return {name: float(values.mean()) for name, values in found.items()}

@@ -1,4 +1,4 @@
-"""Measures Diff-VF against ComfyUI's Context Windows, for docs/benchmarks.md."""
+"""Measures Diff-VF against its rivals, for docs/benchmarks.md."""
 
 import argparse
 import hashlib
@@ -11,17 +11,21 @@ import comfy.utils
 import torch
 from tqdm import tqdm
 
-from .. import MODEL_FILE, PACK
-from . import direction, enhancement, generation, hardware, schedules
+from .. import PACK
+from ..toy.models import TOYS
+from . import ablations, cost, direction, enhancement, hardware, quality
 from .section import Results, Section
 
 SECTIONS: dict[str, Section] = {
-    "generation": generation.SECTION,
-    "schedules": schedules.SECTION,
+    "flops": cost.FLOPS,
+    "time": cost.TIME,
+    "memory": cost.MEMORY,
+    **{f"quality-{name}": quality.section(toy) for name, toy in TOYS.items()},
+    **{f"direction-{name}": direction.section(toy) for name, toy in TOYS.items()},
+    **{f"ablations-{name}": ablations.section(toy) for name, toy in TOYS.items()},
     "enhancement": enhancement.SECTION,
-    "direction": direction.SECTION,
     "overhead": hardware.OVERHEAD,
-    "gpu": hardware.GPU,
+    "full-size": hardware.FULL_SIZE,
 }
 FIRST_SEED = 1000  # the presets were tuned on seeds below this
 
@@ -29,7 +33,8 @@ FIRST_SEED = 1000  # the presets were tuned on seeds below this
 def _fingerprint() -> str:
     """Changes with the code and the model, so that a checkpoint never outlives what it measured."""
     folders = ("engine", "nodes", "lab")
-    files = [MODEL_FILE, *sorted(file for name in folders for file in (PACK / name).rglob("*.py"))]
+    files = [toy.file for toy in TOYS.values()]
+    files += sorted(file for name in folders for file in (PACK / name).rglob("*.py"))
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:12]
 
 
@@ -62,9 +67,6 @@ def main(arguments: list[str]) -> None:
     checkpoints = options.out / _fingerprint()
     checkpoints.mkdir(parents=True, exist_ok=True)
     for name in options.sections or SECTIONS:
-        if name == "gpu" and not torch.cuda.is_available():
-            print("The gpu section needs a CUDA device, and was not run.")
-            continue
         results = _measure(name, options.seeds or SECTIONS[name].seeds, checkpoints)
         text = SECTIONS[name].report(results, options.out)
         (options.out / f"{name}.md").write_text(text, encoding="utf-8")

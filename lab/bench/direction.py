@@ -1,127 +1,163 @@
-"""Start images, prompts on a timeline, loops, and extending or redoing a video."""
+"""Prompts on a timeline, loops, extending and redoing, and changes that must survive."""
 
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 
-from .. import codec, metrics, trial, world
+from .. import rivals, trial
+from ..context_windows import LOOPED
 from ..host import run
-from ..trial import LONG, WINDOW
+from ..rivals import CONTEXT_WINDOWS
+from ..toy import codec, hills, scores
+from ..toy.models import HILLS, Toy
+from ..toy.subject import ACTIONS, FPS
+from ..trial import Task
 from .section import Results, Rows, Section, table
 
-FRAMES = 4 * LONG - 3
-SPAN = LONG // len(world.ACTIONS)
+INPUTS: dict[str, float] = {"steps": 8, "cfg": 5.0}
+NO_CFG: dict[str, float] = {"steps": 8}
+COLUMNS = {"identity": 2, "motion": 2, "seam": 1, "prompt": 2, "join": 2, "change kept": 2}
 
 
-def _start_image(seed: int) -> Rows:
-    video, scenes = trial.true_videos(seed, 1)
-    first, rows = metrics.read(trial.encoded(video)["samples"]), {}
-    methods = {
-        "one native clip": (trial.model(), world.NATIVE_FRAMES),
-        "`balanced`": (trial.preset(), FRAMES),
-        "Context Windows": (trial.core(), FRAMES),
-        "Context Windows, retain first frame": (trial.core(retain_first_frame=True), FRAMES),
-    }
-    for name, (model, frames) in methods.items():
-        made = trial.sample(model, seed, *trial.from_image(video, scenes.action, frames))
-        reading, scores = metrics.read(made.latents), made.scores(scenes.action)
-        rows[f"Start image: {name}"] = {
-            "identity error at the end": float(
-                metrics.identity_error(reading, first)[:, -WINDOW:].mean()
-            ),
-            **{score: scores[score] for score in ("motion", "seam")},
-        }
-        away = (reading.position - first.position).norm(dim=-1)[0]
-        if frames == FRAMES:
-            rows[f"Start image: {name}"]["share of later latents in the start pose"] = float(
-                (away[WINDOW - 2 :] < 1).float().mean()
-            )
-    return rows
-
-
-def _timeline(seed: int) -> Rows:
-    actions, clip = trial.actions_for(seed, len(world.ACTIONS)), codec.LabTextEncoder()
-    lines = [
-        f"{max(4 * SPAN * n - 3, 0)}f: {world.ACTIONS[action]}" for n, action in enumerate(actions)
-    ]
-    spans = run("DiffVFPromptTimeline", clip=clip, timeline="\n".join(lines))
-    listed = [trial.prompt(action[None])[0] for action in actions]
-    single = trial.generate(trial.preset(), seed).cost
-    alone = trial.sample(
-        trial.model(), seed, trial.prompt(actions), trial.empty(WINDOW, len(actions))
+def _timeline(prompts: list[str], latents: int) -> list[Any]:
+    starts = (max(trial.frames_in(latents * n // len(prompts)), 0) for n in range(len(prompts)))
+    lines = (f"{start}f: {prompt}" for start, prompt in zip(starts, prompts, strict=True))
+    return run(
+        "DiffVFPromptTimeline", clip=codec.LabTextEncoder(), timeline="\n".join(lines), fps=FPS
     )
-    rows = {"Three prompts: native clips": {"prompt": alone.scores(actions)["prompt"]}}
-    methods = {
-        "`balanced`": (trial.preset(), spans),
-        "Context Windows, split conds": (trial.core(split_conds_to_windows=True), listed),
+
+
+def _with_prompts(
+    toy: Toy, prompts: list[str], task: Task, **inputs: Any
+) -> dict[str, torch.Tensor]:
+    """Context Windows has no timeline, but can deal a list of prompts out to its windows."""
+    clip = codec.LabTextEncoder()
+    listed = [run("CLIPTextEncode", clip=clip, text=prompt)[0] for prompt in prompts]
+    rival = rivals.context_windows(trial.model(toy), toy.frames, split_conds_to_windows=True)
+    timed = replace(task, positive=_timeline(prompts, task.length))
+    return {
+        "`balanced`": timed.sample(trial.preset(toy), **inputs),
+        CONTEXT_WINDOWS: replace(task, positive=listed).sample(rival, **inputs),
     }
-    for name, (model, positive) in methods.items():
-        made = trial.sample(model, seed, positive, trial.empty())
-        reading, scores = metrics.read(made.latents), made.scores(actions[:1])
-        # The middle eight latents of each span, as many as a native clip is judged on.
-        middles = (slice(n * SPAN + 2, (n + 1) * SPAN - 2) for n in range(len(actions)))
-        obeyed = [metrics.obeys(reading, *pair) for pair in zip(actions, middles, strict=True)]
-        rows[f"Three prompts: {name}"] = {
-            "prompt": float(torch.cat(obeyed).mean()),
-            "drift": scores["drift"],
-            "seam": scores["seam"],
-            "cost ÷ one prompt's": made.cost / single,
-        }
-    return rows
 
 
-def _loop(seed: int) -> Rows:
-    rows = {}
-    for name, loop in (("on", True), ("off", False)):
-        made = trial.generate(trial.preset(loop=loop), seed)
-        join, ordinary, between_latents = metrics.roughness(made.latents)
-        scores = made.scores(trial.actions_for(seed))
-        rows[f"Loop: {name}"] = {
-            "join ÷ ordinary step": float(join / ordinary),
-            "join ÷ step between latents": float(join / between_latents),
-            "motion": scores["motion"],
-            "pan": scores["pan"],
-        }
-    return rows
+def _picked(found: dict[str, float], *names: str) -> dict[str, float]:
+    return {name: found[name] for name in names}
 
 
-def _keep(seed: int) -> Rows:
-    rows, full = {}, trial.generate(trial.preset(), seed).cost
-    for task, latents, keep in (
-        ("Extend to 4×", WINDOW, "0s-end"),
-        ("Redo a quarter", LONG, "0-49f, 85f-end"),
-    ):
-        video, scenes = trial.true_videos(seed, latents)
-        old = trial.encoded(video)
-        latent = run(
-            "DiffVFKeepRanges", model=trial.model(), latent=old, keep=keep, length_frames=FRAMES
+def _three_actions(toy: Toy, task: Task) -> Rows:
+    actions = (task.seed + torch.arange(len(ACTIONS))) % len(ACTIONS)
+    alone = Task.from_text(toy, task.seed, toy.window, len(ACTIONS))
+    native = alone.scores(alone.sample(trial.model(toy), **INPUTS))
+    rows = {"Three prompts: native clips": _picked(native, "prompt")}
+    edges = [task.length * n // len(ACTIONS) for n in range(len(ACTIONS) + 1)]
+    for name, latents in _with_prompts(toy, [ACTIONS[n] for n in actions], task, **INPUTS).items():
+        reading = toy.read(latents)
+        middles = (slice(edges[n] + 2, edges[n + 1] - 2) for n in range(len(ACTIONS)))
+        obeyed = torch.cat(
+            [scores.obeys(reading, *own) for own in zip(actions, middles, strict=True)]
         )
-        new = latent["noise_mask"][0, 0, :, 0, 0] > 0
-        for name, model in (("`balanced`", trial.preset()), ("Context Windows", trial.core())):
-            made = trial.sample(model, seed, trial.prompt(scenes.action), latent)
-            error = metrics.identity_error(metrics.read(made.latents), metrics.read(old["samples"]))
-            rows[f"{task}: {name}"] = {
-                "identity error in the new part": float(error[:, new].mean()),
-                "seam": made.scores(scenes.action)["seam"],
-                "cost ÷ a full `balanced` run's": made.cost / full,
+        found = _picked(task.scores(latents), "identity", "motion", "seam")
+        rows[f"Three prompts: {name}"] = {**found, "prompt": float(obeyed.mean())}
+    return rows
+
+
+def _loops(toy: Toy, task: Task) -> Rows:
+    models = {
+        "`balanced`": trial.preset(toy, loop=True),
+        CONTEXT_WINDOWS: rivals.context_windows(trial.model(toy), toy.frames, **LOOPED),
+    }
+    tasks = {"Loop": task, "Loop from an image": Task.from_image(toy, task.seed, task.length)}
+    rows = {}
+    for kind, own in tasks.items():
+        for name, model in models.items():
+            latents = own.sample(model, **NO_CFG)
+            found = _picked(own.scores(latents), "identity", "motion")
+            rows[f"{kind}: {name}"] = {**found, "join": float(scores.join(latents))}
+    return rows
+
+
+def _kept_ranges(toy: Toy, task: Task) -> Rows:
+    rows, patched = {}, rivals.patches(trial.model(toy), toy.frames)
+    gap = [trial.frames_in(task.length * n // 8) for n in (3, 5)]
+    jobs = {
+        "Extend to 4×": (toy.window, "0s-end"),
+        "Redo a quarter": (task.length, "0-{}f, {}f-end".format(*gap)),
+    }
+    for kind, (length, keep) in jobs.items():
+        video, scenes = trial.true_videos(toy, task.seed, length)
+        inputs = {"keep": keep, "fps": FPS, "length_frames": trial.frames_in(task.length)}
+        latent = run(
+            "DiffVFKeepRanges", model=trial.model(toy), latent=trial.encoded(video), **inputs
+        )
+        own = replace(
+            task, positive=trial.prompt(scenes.action), latent=latent, image=video[:, :, :1]
+        )
+        new = float(latent["noise_mask"].mean())
+        for name in ("`balanced`", CONTEXT_WINDOWS):
+            found = own.scores(own.sample(patched[name], **NO_CFG))
+            rows[f"{kind}: {name}"] = {"identity": found["identity"] / new, "seam": found["seam"]}
+    return rows
+
+
+def dusk(toy: Toy, task: Task) -> dict[str, tuple[Task, float]]:
+    """Jobs on a source that goes from day to night, each with its denoise."""
+    video, scenes = trial.true_videos(toy, task.seed, task.length)
+    source = trial.encoded(video * torch.linspace(1, hills.NIGHT, video.shape[2])[:, None, None])
+    redrawn = replace(task, positive=trial.prompt(scenes.action), latent=source)
+    corner = torch.zeros(1, 1, 1, 8, 8)
+    corner[..., :4, :4] = 1
+    masked = replace(
+        redrawn, latent={**source, "noise_mask": corner.expand(1, 1, task.length, 8, 8)}
+    )
+    return {"Redraw a dusk": (redrawn, 0.5), "Inpaint a corner of a dusk": (masked, 1.0)}
+
+
+def change_kept(task: Task, latents: torch.Tensor) -> float:
+    """In the top left corner, which each of those jobs redraws."""
+    made, source = (own[..., :4, :4] for own in (latents, task.latent["samples"]))
+    return float(scores.change_of_light(made) / scores.change_of_light(source))
+
+
+def _true_changes(toy: Toy, task: Task) -> Rows:
+    rows, patched = {}, rivals.patches(trial.model(toy), toy.frames)
+    for kind, (own, denoise) in dusk(toy, task).items():
+        for name in ("`balanced`", "`windows`", CONTEXT_WINDOWS):
+            latents = own.sample(patched[name], denoise=denoise, **NO_CFG)
+            found = _picked(own.scores(latents), "identity")
+            rows[f"{kind}: {name}"] = {**found, "change kept": change_kept(own, latents)}
+    return rows
+
+
+def _prompted_night(toy: Toy, task: Task) -> Rows:
+    if toy is not HILLS:  # the other model knows no words for light
+        return {}
+    rows, prompts = {}, [f"{ACTIONS[task.actions[0]]} by {light}" for light in ("day", "night")]
+    for times, inputs in ((4, INPUTS), (4, NO_CFG), (12, NO_CFG | {"steps": 4})):
+        own = Task.from_text(toy, task.seed, times * toy.window)
+        kind = f"Prompts for day, then night ({times}×, CFG {inputs.get('cfg', 1):g})"
+        for name, latents in _with_prompts(toy, prompts, own, **inputs).items():
+            day = float(scores.brightness(latents)[:, : toy.frames].mean())
+            kept = float(scores.change_of_light(latents)) / day / (hills.NIGHT - 1)
+            rows[f"{kind}: {name}"] = {
+                **_picked(own.scores(latents), "identity"),
+                "change kept": kept,
             }
     return rows
 
 
-def _measure(seed: int) -> Rows:
-    return _start_image(seed) | _timeline(seed) | _loop(seed) | _keep(seed)
+def _measure(toy: Toy, seed: int) -> Rows:
+    task = Task.from_text(toy, seed, 4 * toy.window)
+    parts = (_three_actions, _loops, _kept_ranges, _true_changes, _prompted_night)
+    return {name: row for part in parts for name, row in part(toy, task).items()}
 
 
 def _report(results: Results, folder: Path) -> str:
-    def line(row: str) -> list[str]:
-        scores = results.per_seed[0][row]
-        cells = (
-            f"{name} {results.cell(row, name, 3 if 'error' in name or name == 'drift' else 2)}"
-            for name in scores
-        )
-        return [*row.split(": "), "; ".join(cells)]
-
-    return table(["Task", "Method", "Result"], map(line, results.rows))
+    return table(["Task", "Method", *map(str.capitalize, COLUMNS)], results.lines(COLUMNS))
 
 
-SECTION = Section(18, _measure, _report)
+def section(toy: Toy) -> Section:
+    return Section(8, partial(_measure, toy), _report)

@@ -1,57 +1,72 @@
 """Restoring spoiled videos of four times the model's length."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from .. import metrics, trial
-from ..degrade import DEGRADATIONS
+from .. import rivals, trial
 from ..host import run
+from ..toy import scores
+from ..toy.degrade import DEGRADATIONS
+from ..toy.models import SHAPES
+from ..trial import Task
 from . import pictures
+from .meters import noise_levels
 from .section import Results, Rows, Section, table
 
+TOY = SHAPES
 DENOISE = 0.7
-DENOISES, STRENGTHS = (0.07, 0.15, 0.25, 0.4, DENOISE), (1.0, 0.8, 0.6)
-DEFAULT, SOURCE = "Default: Euler, 20 steps", "The source"
+DENOISES, STRENGTHS = (0.07, 0.15, 0.25, 0.4), (1.0, 0.8, 0.6)
+RIVAL_STEPS = 4  # at these denoises it gains nothing from more
+DEFAULT, SOURCE = "Default (Euler, 20 steps)", "The source"
 
 
 def _variants(source: dict[str, Any]) -> dict[str, tuple[Any, dict[str, Any]]]:
-    def guided(model: Any, **inputs: Any) -> Any:
-        return run("DiffVFSkipResidualGuidance", model=model, source=source, **inputs)
+    def guided(**inputs: Any) -> Any:
+        return run("DiffVFSkipResidualGuidance", model=trial.preset(TOY), source=source, **inputs)
 
-    ours = guided(trial.preset())
-    every_step = run("DiffVFTemporalExtendedSampler", model=ours, max_noise=1.0)
+    rival = rivals.context_windows(trial.model(TOY), TOY.frames)
     return {
-        DEFAULT: (ours, {}),
-        **{f"Euler, {steps} steps": (ours, {"steps": steps}) for steps in (4, 12, 30)},
-        **{name: (ours, {"sampler_name": name}) for name in ("dpmpp_2m", "uni_pc", "lcm")},
-        **{f"strength {s}": (guided(trial.preset(), strength=s), {}) for s in STRENGTHS[1:]},
-        "With hybrid noise": (run("DiffVFHybridNoiseInit", model=ours), {}),
-        "With dilated clips on every step": (every_step, {}),
-        "Eq. 10 as printed": (guided(trial.preset(), mode="paper"), {}),
-        **{f"Context Windows, denoise {d}": (trial.core(), {"denoise": d}) for d in DENOISES},
+        DEFAULT: (guided(), {}),
+        "Euler, 4 steps": (guided(), {"steps": 4}),
+        **{name: (guided(), {"sampler_name": name}) for name in ("dpmpp_2m", "lcm")},
+        **{f"strength {s}": (guided(strength=s), {}) for s in STRENGTHS[1:]},
+        "Eq. 10 as printed": (guided(mode="paper"), {}),
+        **{
+            f"Context Windows, denoise {denoise}": (
+                rival,
+                {"denoise": denoise, "steps": RIVAL_STEPS},
+            )
+            for denoise in DENOISES
+        },
     }
 
 
 def _measure(seed: int) -> Rows:
-    clean, scenes = trial.true_videos(seed)
+    task = Task.from_text(TOY, seed, 4 * TOY.window)
+    clean, scenes = trial.true_videos(TOY, seed, task.length)
     rows = {}
     for kind, spoil in DEGRADATIONS.items():
         source = trial.encoded(spoil(clean))
-        made = {SOURCE: trial.Trial(source["samples"], 0, 0)}
+        own = replace(task, positive=trial.prompt(scenes.action), latent=source)
+        before = float(scores.fidelity(source["samples"], clean))
+        rows[f"{kind}: {SOURCE}"] = {"gain": 0, "steps run": 0, **own.scores(source["samples"])}
         for name, (model, inputs) in _variants(source).items():
-            inputs = {"denoise": DENOISE, **inputs}
-            made[name] = trial.sample(model, seed, trial.prompt(scenes.action), source, **inputs)
-        before = float(metrics.fidelity(source["samples"], clean))
-        for name, result in made.items():
-            gain = float(metrics.fidelity(result.latents, clean)) - before
-            rows[f"{kind}: {name}"] = {"gain": gain, **result.scores(scenes.action)}
+            with noise_levels(model) as levels:
+                latents = own.sample(model, **{"denoise": DENOISE, **inputs})
+            gain = float(scores.fidelity(latents, clean)) - before
+            rows[f"{kind}: {name}"] = {
+                "gain": gain,
+                "steps run": len(levels),
+                **own.scores(latents),
+            }
     return rows
 
 
 def _report(results: Results, folder: Path) -> str:
     sweeps = {
         "Diff-VF, by strength": [DEFAULT, *(f"strength {s}" for s in STRENGTHS[1:])],
-        "Context Windows, by denoise": [f"Context Windows, denoise {d}" for d in DENOISES[:-1]],
+        "Context Windows, by denoise": [f"Context Windows, denoise {d}" for d in DENOISES],
     }
     panels = {
         kind: {
@@ -70,9 +85,7 @@ def _report(results: Results, folder: Path) -> str:
     )
 
     def line(name: str) -> list[str]:
-        cost = results.cell(
-            f"blurred: {name}", "cost", over=f"blurred: Context Windows, denoise {DENOISE}"
-        )
+        cost = results.cell(f"blurred: {name}", "steps run", 0)
         rows = [f"{kind}: {name}" for kind in DEGRADATIONS]
         gains = (results.cell(row, "gain", 1) for row in rows)
         return [name, cost, *gains, " / ".join(f"{results.mean(row, 'ghost'):.4f}" for row in rows)]
@@ -80,11 +93,11 @@ def _report(results: Results, folder: Path) -> str:
     names = dict.fromkeys(row.split(": ", 1)[1] for row in results.rows)
     header = [
         "Method",
-        "Cost ÷ core",
+        "Steps run",
         *(f"Gain, {kind}" for kind in DEGRADATIONS),
         "Ghost, in that order",
     ]
     return table(header, map(line, names))
 
 
-SECTION = Section(6, _measure, _report)
+SECTION = Section(4, _measure, _report)

@@ -6,7 +6,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from torch import Tensor
 
-from ..codec import LabVAE
+from ..toy.codec import LabVAE
 
 Point = tuple[float, float]
 OURS, OTHERS = "tab:blue", "tab:gray"
@@ -20,22 +20,6 @@ def strip(videos: Mapping[str, Tensor], file: Path, every: int = 10) -> None:
             f"{name.strip('`')} (lab model, every {every}th frame)", fontsize=9, loc="left"
         )
         axes.axis("off")
-    figure.savefig(file, dpi=90)
-
-
-def scatter(points: Mapping[str, Point], labels: tuple[str, str], file: Path) -> None:
-    figure = Figure(figsize=(7.5, 4.5), layout="constrained")
-    axes = figure.subplots()
-    for n, (name, point) in enumerate(points.items()):
-        axes.scatter(*point, color=OURS if name in ("`balanced`", "`fast`") else OTHERS)
-        axes.annotate(
-            name.replace("`", ""),
-            point,
-            (5, 5 if n % 2 else -11),
-            textcoords="offset points",
-            fontsize=8,
-        )
-    axes.set(xlabel=labels[0], ylabel=labels[1], xlim=(0, 1.8), ylim=(0, None), title="Lab model")
     figure.savefig(file, dpi=90)
 
 

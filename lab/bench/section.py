@@ -1,6 +1,6 @@
 """A part of the benchmark, and the statistics of its tables."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,10 +30,18 @@ class Results:
             return ""
         base = self.values(over, score) if over else np.ones_like(values)
         draws = np.random.default_rng(0).integers(len(values), size=(2000, len(values)))
-        low, high = np.percentile(values[draws].mean(1) / base[draws].mean(1), [2.5, 97.5])
+        ratios = values[draws].mean(1) / np.maximum(base[draws].mean(1), 1e-9)
+        low, high = np.percentile(ratios, [2.5, 97.5])
         margin = round((high - low) / 2, digits)
         mean = f"{values.mean() / base.mean():.{digits}f}"
         return f"{mean} ±{margin:.{digits}f}" if margin else mean
+
+    def lines(self, digits: Mapping[str, int]) -> list[list[str]]:
+        """Each row's name, split at its colon, and then its scores."""
+        return [
+            [*row.split(": "), *(self.cell(row, *score) for score in digits.items())]
+            for row in self.rows
+        ]
 
 
 @dataclass(frozen=True)

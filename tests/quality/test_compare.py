@@ -2,19 +2,25 @@
 
 import json
 import socket
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 
-from lab import MODEL_FILE, codec, compare, server, video_files, world
+from lab import server
 from lab.client import Graph
-from lab.context_windows import core_node
-from lab.video_scores import Scorer
-from lab.workflow import UsageError, Workflow
+from lab.compare import comparison as compare
+from lab.compare import video_files
+from lab.compare.video_scores import Scorer
+from lab.compare.workflow import UsageError, Workflow
+from lab.context_windows import rival_node
+from lab.toy import codec, hills
+from lab.toy import shapes as world
+from lab.toy.models import SHAPES
 
 FRAMES = 41
-VARIANTS = ["balanced", "fast", "paper", "core"]
+VARIANTS = ["balanced", "fast", "paper", "windows", "context-windows"]
 
 
 @pytest.fixture(scope="module")
@@ -37,6 +43,19 @@ def test_consistency_falls_when_the_scene_changes(scores):
     assert scores["frozen"].consistency == pytest.approx(1, abs=1e-4)
     assert scores["cut"].consistency < scores["true"].consistency - 0.05
     assert scores["flickering"].consistency > scores["true"].consistency - 0.02
+
+
+def test_identity_sees_a_swapped_subject_in_an_unchanged_scene():
+    scenes = hills.in_daylight(hills.random_scenes(1, 97, torch.Generator().manual_seed(0)))
+    plain = replace(scenes, pattern=torch.zeros_like(scenes.pattern))
+    true, other = (
+        (codec.to_pixels(hills.render(own))[0] * 255).round().byte().numpy()
+        for own in (scenes, plain)
+    )
+    scorer = Scorer()
+    swapped = scorer(np.concatenate([true[:24], other[24:]]))
+    assert scorer(true[[0] * 9]).identity == pytest.approx(1, abs=1e-4)
+    assert swapped.identity < scorer(true).identity - 0.03
 
 
 def test_flicker_rises_only_with_flicker(scores):
@@ -71,9 +90,9 @@ def test_repetition_finds_a_loop(scores):
 def two_experts(batch_size=1):
     """As for Wan 2.2, with a window that is wired in and an output that is not MP4."""
     graph = Graph()
-    loaded = graph.add("UNETLoader", unet_name=MODEL_FILE.name, weight_dtype="default")
+    loaded = graph.add("UNETLoader", unet_name=SHAPES.file.name, weight_dtype="default")
     window = graph.add("PrimitiveInt", value=world.NATIVE_FRAMES)
-    text = graph.add("CLIPTextEncode", clip=graph.add("LabTextEncoder"), text="a shape roams")
+    text = graph.add("CLIPTextEncode", clip=graph.add("LabTextEncoder"), text="a shape circles")
     size = {"width": 64, "height": 32, "length": FRAMES, "batch_size": batch_size}
     latent = graph.add("EmptyHunyuanLatentVideo", **size)
     for step, (noise, leftover) in enumerate([("enable", "enable"), ("disable", "disable")]):
@@ -121,12 +140,21 @@ def test_the_command_runs_every_variant_on_equal_terms(client, tmp_path, capsys)
     expected = [(seed, variant) for seed in ("3", "4", "mean") for variant in VARIANTS]
     assert [(row["seed"], row["variant"]) for row in rows] == expected
     assert [row["note"] for row in rows] == [""] * len(rows)
-    assert len({(r["flicker"], r["seams"]) for r in rows if r["variant"] in ("paper", "core")}) == 6
+    assert (
+        len(
+            {
+                (r["flicker"], r["seams"])
+                for r in rows
+                if r["variant"] in ("paper", "context-windows")
+            }
+        )
+        == 6
+    )
     assert (tmp_path / "results.md").read_text(encoding="utf-8") in capsys.readouterr().out
 
     # The warm-up has the same seed and preset as one timed run, which must not reuse its result.
     _, *timed = client.get("/history").json().values()
-    assert len(timed) == 8
+    assert len(timed) == 10
     for entry, (seed, variant) in zip(timed, expected, strict=False):
         graph, cached = entry["prompt"][2], dict(entry["status"]["messages"])["execution_cached"]
         kinds = {graph[key]["class_type"] for key in cached["nodes"]}
@@ -135,22 +163,25 @@ def test_the_command_runs_every_variant_on_equal_terms(client, tmp_path, capsys)
         samplers = [n["inputs"] for n in graph.values() if n["class_type"] == "KSamplerAdvanced"]
         patches = [graph[sampler["model"][0]]["inputs"] for sampler in samplers]
         assert [sampler["noise_seed"] for sampler in samplers] == [int(seed)] * 2
-        assert [patch.get("preset", "core") for patch in patches] == [variant] * 2
+        assert [patch.get("preset", "context-windows") for patch in patches] == [variant] * 2
         assert {p.get("window_frames") or p["context_length"] for p in patches} == {33}
 
     grids = list(video_files.read(tmp_path / "seed-3-side-by-side.mp4", 1280))
     assert len(grids) == FRAMES
-    *_, core = video_files.read(tmp_path / "seed-3-core.mp4", 64)
-    assert np.abs(grids[-1][-315::10, -635::10] - core.astype(int)).mean() < 4
+    *_, core = video_files.read(tmp_path / "seed-3-context-windows.mp4", 64)
+    assert np.abs(grids[-1][-315::10, 5:640:10] - core.astype(int)).mean() < 4
 
 
-def test_a_crash_in_core_costs_only_its_own_rows(client, tmp_path):
+def test_a_crash_in_the_rival_costs_only_its_own_rows(client, tmp_path):
     """Context Windows cannot sample a batch of two."""
     rows = run(two_experts(batch_size=2), client.url, tmp_path, "--seeds", "0", "1")
     failed = [row for row in rows if not row["seconds"]]
-    assert [(row["seed"], row["variant"]) for row in failed] == [("0", "core"), ("1", "core")]
+    assert [(row["seed"], row["variant"]) for row in failed] == [
+        ("0", "context-windows"),
+        ("1", "context-windows"),
+    ]
     assert failed[0]["note"].startswith("FAILED: KSamplerAdvanced failed")
-    assert len(rows) == 2 * 4 + 3
+    assert len(rows) == 2 * 5 + 4
     assert (tmp_path / "seed-1-side-by-side.mp4").exists()
 
 
@@ -164,8 +195,10 @@ def test_a_crash_in_core_costs_only_its_own_rows(client, tmp_path):
         ("BaseModel", 16, "ContextWindowsManual", 16, 4, 0),
     ],
 )
-def test_core_gets_its_node_for_the_family(client, family, frames, node_id, length, overlap, axis):
-    name, inputs = core_node(client, compare.families()[family], frames)
+def test_context_windows_gets_its_node_for_the_family(
+    client, family, frames, node_id, length, overlap, axis
+):
+    name, inputs = rival_node(client, compare.families()[family], frames)
     sizes = inputs["context_length"], inputs["context_overlap"]
     assert (name, *sizes, inputs.get("dim")) == (node_id, length, overlap, axis)
 

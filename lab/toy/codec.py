@@ -13,7 +13,8 @@ from einops import rearrange
 from torch import Tensor
 from torch.nn import functional
 
-from .world import ACTIONS
+from .hills import LIGHTS
+from .subject import ACTIONS
 
 CELL_PIXELS = 4
 TEXT_WIDTH = 32
@@ -57,9 +58,15 @@ def to_cells(images: Tensor) -> Tensor:
     return functional.avg_pool2d(images.movedim(-1, 0), CELL_PIXELS)[None]
 
 
-def embed(actions: Tensor) -> Tensor:
-    """Indices into ACTIONS, or len(ACTIONS) for no prompt: [B] → [B, 1, TEXT_WIDTH]."""
-    return functional.one_hot(actions, TEXT_WIDTH).float()[:, None] * 4
+def embed(actions: Tensor, lighting: Tensor | None = None) -> Tensor:
+    """[B] → [B, 1, TEXT_WIDTH]. An action of len(ACTIONS) is none; daylight needs no word."""
+    text = functional.one_hot(actions, TEXT_WIDTH)
+    if lighting is not None:
+        text = (
+            text
+            + functional.one_hot(len(ACTIONS) + lighting, TEXT_WIDTH) * lighting[:, None].sign()
+        )
+    return text.float()[:, None] * 4
 
 
 class LabVAE:
@@ -74,10 +81,13 @@ class LabVAE:
 
 
 class LabTextEncoder:
-    """What the stock nodes ask of a CLIP. It knows the words in ACTIONS and ignores the rest."""
+    """What the stock nodes ask of a CLIP. It knows ACTIONS and LIGHTS, and ignores other words."""
 
-    def tokenize(self, text: str) -> int:
-        return next((i for i, word in enumerate(ACTIONS) if word in text.lower()), len(ACTIONS))
+    def tokenize(self, text: str) -> tuple[int, int]:
+        def first_of(words: tuple[str, ...], otherwise: int) -> int:
+            return next((i for i, word in enumerate(words) if word in text.lower()), otherwise)
 
-    def encode_from_tokens_scheduled(self, action: int) -> list[list[Any]]:
-        return [[embed(torch.tensor([action])), {}]]
+        return first_of(ACTIONS, len(ACTIONS)), first_of(LIGHTS, 0)
+
+    def encode_from_tokens_scheduled(self, words: tuple[int, int]) -> list[list[Any]]:
+        return [[embed(*torch.tensor(words)[:, None]), {}]]

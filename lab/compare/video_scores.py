@@ -7,6 +7,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 import torch
+from torch import Tensor
 from transformers import AutoModel
 
 Frames = Sequence[np.ndarray]  # each [H, W, 3], RGB bytes
@@ -14,12 +15,14 @@ Frames = Sequence[np.ndarray]  # each [H, W, 3], RGB bytes
 PIXELS = 224  # the longer side at which videos are scored
 THUMBNAIL = (24, 24)
 SAMPLED_FRAMES = 24
+SUBJECT_SHARE = 0.1  # of the picture
 NEIGHBOURS = 8  # frames on each side against which a seam stands out
 NOISE_FLOOR = 0.5  # in levels of 255: differences this small are rounding
 IMAGENET_MEAN, IMAGENET_SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 class Scores(NamedTuple):
+    identity: float
     consistency: float
     flicker: float
     motion: float
@@ -33,8 +36,10 @@ class Scorer:
 
     def __call__(self, frames: Frames) -> Scores:
         motion, errors = np.array([_step(*pair) for pair in pairwise(frames)]).T
+        patches, pictures = self._features(frames)
         return Scores(
-            consistency=self._consistency(frames),
+            identity=_identity(patches),
+            consistency=_consistency(pictures),
             flicker=float(errors.mean()),
             motion=float(motion.mean()),
             seams=_worst_jump(errors),
@@ -42,15 +47,31 @@ class Scorer:
         )
 
     @torch.inference_mode()
-    def _consistency(self, frames: Frames) -> float:
-        """The mean cosine between the DINOv2 features of any two of some evenly spread frames."""
+    def _features(self, frames: Frames) -> tuple[Tensor, Tensor]:
+        """DINOv2's unit features of some evenly spread frames: of each patch, and of the whole."""
         count, patch = min(SAMPLED_FRAMES, len(frames)), self.dino.config.patch_size
         size = [-(-side // patch) * patch for side in frames[0].shape[1::-1]]
         chosen = np.linspace(0, len(frames) - 1, count).round().astype(int)
         pixels = np.stack([cv2.resize(frames[i], size) for i in chosen]) / 255
         batch = torch.tensor((pixels - IMAGENET_MEAN) / IMAGENET_SPREAD).float().movedim(-1, 1)
-        features = torch.nn.functional.normalize(self.dino(batch).pooler_output)
-        return float(((features @ features.T).sum() - count) / (count * (count - 1)))
+        tokens = torch.nn.functional.normalize(self.dino(batch).last_hidden_state, dim=-1)
+        return tokens[:, 1:], tokens[:, 0]
+
+
+def _consistency(pictures: Tensor) -> float:
+    """The mean cosine between any two frames."""
+    count = len(pictures)
+    return float(((pictures @ pictures.T).sum() - count) / (count * (count - 1)))
+
+
+def _identity(patches: Tensor) -> float:
+    """How well the first frame's subject can be found again, wherever it has moved to.
+
+    The subject is taken to be the patches that are least like the rest of that frame.
+    """
+    first = patches[0]
+    unusual = (first @ first.mean(0)).topk(max(1, round(SUBJECT_SHARE * len(first))), largest=False)
+    return float((patches[1:] @ first[unusual.indices].T).amax(1).mean())
 
 
 def _step(before: np.ndarray, after: np.ndarray) -> tuple[float, float]:

@@ -1,4 +1,4 @@
-"""Compares core's Context Windows with each Diff-VF preset, on your own ComfyUI and workflow."""
+"""Compares Context Windows with each Diff-VF preset, on your own ComfyUI and workflow."""
 
 import argparse
 import re
@@ -11,10 +11,10 @@ from typing import Any
 import comfy.cli_args
 import requests
 
+from ..client import Client, WorkflowError
+from ..context_windows import rival_node
 from . import video_files
-from .client import Client, WorkflowError
-from .compare_table import CORE, Row, table
-from .context_windows import core_node
+from .table import RIVAL, Row, table
 from .video_scores import PIXELS, Scorer
 from .workflow import LONG_VIDEO, UsageError, Workflow
 
@@ -25,7 +25,7 @@ WARM_UP_PRESET = "fast"
 def families() -> dict[str, Any]:
     """The pack's table of families, by the name that ComfyUI logs as it loads a model."""
     comfy.cli_args.args.cpu = True  # before the imports, or they take GPU memory from the server
-    from . import host
+    from .. import host
 
     host.import_pack()
     from diffvf.engine.models.table import FAMILIES, UNET
@@ -72,18 +72,18 @@ class Comparison:
         family = self.loaded_family([line[1] for line in self.client.log() if line not in old_log])
         values = {probe: outputs[node]["text"][0] for probe, node in probes.items()}
 
-        # Core goes last: if it takes the server down, the presets have already run.
-        variants: dict[str, Nodes] = {name: {} for name in (*self.presets, CORE)}
+        # Context Windows goes last: if it takes the server down, the presets have already run.
+        variants: dict[str, Nodes] = {name: {} for name in (*self.presets, RIVAL)}
         for key in own:
             window = int(values[key, "window_frames"]) or family.trained_frames
             loop = values[key, "loop"] == "True"
             for preset in self.presets:
                 inputs = own[key] | {"preset": preset, "window_frames": window}
                 variants[preset][key] = LONG_VIDEO, inputs
-            variants[CORE][key] = core_node(self.client, family, window, loop)
+            variants[RIVAL][key] = rival_node(self.client, family, window, loop)
         self.heading = "".join(
-            f"Node {key}: {family.name}. Core is {node_id} with {inputs}.\n\n"
-            for key, (node_id, inputs) in variants[CORE].items()
+            f"Node {key}: {family.name}. Context Windows is {node_id} with {inputs}.\n\n"
+            for key, (node_id, inputs) in variants[RIVAL].items()
         )
         return variants
 

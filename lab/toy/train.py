@@ -1,19 +1,23 @@
-"""Trains the lab model: ComfyUI's own WanModel, 1.2 M parameters, on clips of the lab's world."""
+"""Trains a lab model: ComfyUI's own WanModel, a few blocks deep, on clips of a toy world."""
 
 import argparse
 import copy
 import json
 import time
 from pathlib import Path
+from typing import Any
 
 import comfy.model_management
 import comfy.ops
 import torch
 from comfy.ldm.wan.model import WanModel
+from einops import rearrange
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from . import MODEL_FILE, codec, world
+from . import codec
+from .models import TOYS, Toy
+from .subject import ACTIONS
 
 # ComfyUI infers the other sizes from the weights, and reads these from the file's metadata.
 DECLARED = {"num_heads": 4, "text_dim": codec.TEXT_WIDTH}
@@ -21,13 +25,14 @@ STARTS_AT_ZERO = (
     *("bias", "modulation", ".o.weight", "ffn.2.weight"),
     *("head.head.weight", "time_projection.1.weight"),
 )
-BATCH = 16
+UNPROMPTED = 0.15
+LOWEST_MISTAKE = 0.55  # below this noise level the model is never shown a wrong subject
 SHIFT = 4.0  # layout and motion are decided at high noise, so train there more often
 
 
-def build() -> WanModel:
+def build(blocks: int) -> WanModel:
     """ComfyUI's layers start uninitialised, so every weight is set here."""
-    sizes = {"in_dim": 36, "dim": 128, "ffn_dim": 256, "num_layers": 5, **DECLARED}
+    sizes = {"in_dim": 36, "dim": 128, "ffn_dim": 256, "num_layers": blocks, **DECLARED}
     model = WanModel(**sizes, operations=comfy.ops.disable_weight_init, dtype=torch.float32)
     for name, weight in model.named_parameters():
         if name.endswith(STARTS_AT_ZERO):
@@ -56,31 +61,39 @@ def _attend_nearby(attention: torch.nn.Module) -> None:
         attention.get_parameter(name).data.fill_(1.7)
 
 
-def start_image_channels(video: Tensor) -> Tensor:
-    """The 20 extra channels of Wan's image-to-video: a mask, then the image followed by grey."""
-    padded = torch.full_like(video, 0.5)
-    padded[:, :, 0] = video[:, :, 0]
-    image = codec.encode(padded)
-    mask = torch.zeros_like(image[:, :4])
-    mask[:, :, 0] = 1
-    return torch.cat([mask, image], 1)
+def given_channels(video: Tensor, given: Tensor) -> Tensor:
+    """Wan's 20 image-to-video channels: a mask, then the `given` frames [B, F] among grey ones."""
+    image = codec.encode(video.where(given[:, None, :, None, None], 0.5))
+    slots = torch.cat([given[:, :1].expand(-1, 3), given], 1)  # frame 0 fills its latent
+    mask = rearrange(slots.float(), "b (t slot) -> b slot t 1 1", slot=4).expand_as(image[:, :4])
+    return torch.cat([mask, image], 1) * given.any(1).view(-1, 1, 1, 1, 1)
 
 
-def flow_loss(model: WanModel, generator: torch.Generator) -> Tensor:
-    scenes = world.random_scenes(BATCH, world.NATIVE_FRAMES, generator)
-    video = world.render(scenes)
-    clean = codec.encode(video)
-    start = start_image_channels(video)
-    start[::2] = 0
-    unprompted = torch.rand(BATCH, generator=generator) < 0.1
-    text = codec.embed(scenes.action.masked_fill(unprompted, len(world.ACTIONS)))
+def random_text(scenes: Any, generator: torch.Generator) -> Tensor:
+    """Each word is sometimes left out, so that CFG has a negative prompt to work with."""
+    no_action, no_light = torch.rand(2, len(scenes.action), generator=generator) < UNPROMPTED
+    lighting = getattr(scenes, "lighting", torch.zeros_like(scenes.action))
+    return codec.embed(
+        scenes.action.masked_fill(no_action, len(ACTIONS)), lighting.masked_fill(no_light, 0)
+    )
 
-    even = (torch.randperm(BATCH, generator=generator) + torch.rand(1, generator=generator)) / BATCH
+
+def flow_loss(model: torch.nn.Module, toy: Toy, generator: torch.Generator) -> Tensor:
+    size = (toy.batch, toy.frames, generator)
+    scenes = toy.world.random_scenes(*size)
+    video = toy.world.render(scenes)
+    clean, text = codec.encode(video), random_text(scenes, generator)
+    start = given_channels(video, toy.world.random_given(*size))
+
+    ranks = torch.randperm(toy.batch, generator=generator)
+    even = ((ranks + torch.rand(1, generator=generator)) / toy.batch).clamp(min=1e-4)
     sigma = SHIFT * even / (1 + (SHIFT - 1) * even)
     noise = torch.randn(clean.shape, generator=generator)
-    noisy = clean.lerp(noise, sigma.view(-1, 1, 1, 1, 1))
+    level = sigma.view(-1, 1, 1, 1, 1)
+    mistaken = codec.encode(toy.world.with_mistakes(scenes, video, generator))
+    noisy = mistaken.where(level > LOWEST_MISTAKE, clean).lerp(noise, level)
     velocity = model(torch.cat([noisy, start], 1), sigma * 1000, text, transformer_options={})
-    return ((velocity - (noise - clean)).square().flatten(1).mean(1) * sigma).mean()
+    return ((velocity - (noisy - clean) / level).square().flatten(1).mean(1) * sigma).mean()
 
 
 class Muon(torch.optim.Optimizer):
@@ -106,8 +119,10 @@ def save(model: WanModel, path: Path) -> None:
 
 def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser("dev.py train", description=__doc__)
+    parser.add_argument("model", choices=TOYS)
+    parser.add_argument("--compile", action="store_true", help="faster, but needs a C++ compiler")
     parser.add_argument("--minutes", type=float, default=90)
-    parser.add_argument("--out", type=Path, default=MODEL_FILE)
+    parser.add_argument("--out", type=Path, help="default: the model's own file")
     parser.add_argument(
         "--resume",
         type=int,
@@ -117,12 +132,17 @@ def main(arguments: list[str]) -> None:
     )
     options = parser.parse_args(arguments)
 
+    toy = TOYS[options.model]
+    out = options.out or toy.file
     comfy.model_management.in_training = True
     generator = torch.manual_seed(options.resume)
-    model = build()
+    model = build(toy.blocks)
     if options.resume:
-        model.load_state_dict(load_file(options.out))
+        model.load_state_dict(load_file(out))
     average = copy.deepcopy(model).requires_grad_(False)
+    if options.compile:
+        for block in model.blocks:
+            block.compile()
     matrices = {weight for weight in model.blocks.parameters() if weight.ndim == 2}
     others = [weight for weight in model.parameters() if weight not in matrices]
     peak_rates = {
@@ -134,7 +154,7 @@ def main(arguments: list[str]) -> None:
     started = time.monotonic() - seconds * options.resume / 100
     while (done := (time.monotonic() - started) / seconds) < 1:
         step += 1
-        loss = flow_loss(model, generator)
+        loss = flow_loss(model, toy, generator)
         loss.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         for optimizer, peak in peak_rates.items():
@@ -146,5 +166,5 @@ def main(arguments: list[str]) -> None:
         mean_loss += (loss.item() - mean_loss) * 0.02
         if step % 100 == 0:
             print(f"{done:4.0%}  step {step}  loss {mean_loss:.4f}", flush=True)
-            save(average, options.out)
-    save(average, options.out)
+            save(average, out)
+    save(average, out)

@@ -7,7 +7,7 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
-from .client import Graph
+from ..client import Graph
 
 LONG_VIDEO = "DiffVFLongVideo"
 # Nodes that save images as a video, with the name of their frame rate.

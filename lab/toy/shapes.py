@@ -1,7 +1,7 @@
-"""The lab's world: a bright shape moving over a dim, textured background that pans.
+"""The first world: a bright shape moving over a dim, textured background that pans.
 
 The subject's colour and shape and the scene's palette must persist; the subject and the texture
-must move. Pictures are SIZE × SIZE cells, RGB in 0..1, and time is counted in frames.
+must move.
 """
 
 import math
@@ -10,10 +10,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-SIZE = 16
+from .subject import SIZE, Dice, random_paths
+
 NATIVE_FRAMES = 33
-FPS = 16
-ACTIONS = ("sways", "bounces", "circles")  # across, up and down, around
 SHAPES = ("square", "cross")
 WAVES = ((2, 0), (1, 2))  # the texture's cycles per picture, as (across, down)
 WAVE_AMPLITUDE = 0.07
@@ -34,16 +33,9 @@ class Scenes:
 
 
 def random_scenes(count: int, frames: int, generator: torch.Generator) -> Scenes:
-    def uniform(low: float, high: float, *shape: int) -> Tensor:
-        return low + (high - low) * torch.rand(count, *shape, generator=generator)
-
+    uniform = Dice(count, generator)
+    action, position = random_paths(uniform, frames, REACH)
     time = torch.arange(frames)
-    action = uniform(0, len(ACTIONS)).long()
-    moving = torch.tensor([[1.0, 0.0], [0.0, 1.0], [1.0, 1.0]])[action, None]
-    rate = uniform(0.065, 0.095, 1) * uniform(-1, 1, 1).sign()
-    angle = uniform(0, math.tau, 1) + rate * time
-    path = REACH * moving * torch.stack([angle.cos(), angle.sin()], -1)
-    lane = (1 - moving) * uniform(-1.5, 1.5, 1, 2)
 
     steady_speed = uniform(0.08, 0.2, 1) * uniform(-1, 1, 1).sign()
     surge = (uniform(0, 1, 1) < 0.5) * torch.sin(uniform(0, math.tau, 1) + 0.08 * time)
@@ -55,9 +47,14 @@ def random_scenes(count: int, frames: int, generator: torch.Generator) -> Scenes
         colour=colour / colour.amax(1, keepdim=True),
         palette=uniform(0.15, 0.4, 2, 3),
         phases=uniform(0, math.tau, 2),
-        position=(SIZE - 1) / 2 + path + lane,
+        position=position,
         pan=(steady_speed * (1 + 0.7 * surge)).cumsum(1),
     )
+
+
+def in_daylight(scenes: Scenes) -> Scenes:
+    """This world's light never changes."""
+    return scenes
 
 
 def silhouettes(position: Tensor) -> Tensor:
@@ -85,3 +82,13 @@ def render(scenes: Scenes) -> Tensor:
     background = top.lerp(bottom, torch.linspace(0, 1, SIZE)[:, None]) + texture[:, None]
     cover = silhouettes(scenes.position)[torch.arange(len(scenes.shape)), :, scenes.shape]
     return background.lerp(scenes.colour[..., None, None, None], cover[:, None])
+
+
+def with_mistakes(scenes: Scenes, video: Tensor, generator: torch.Generator) -> Tensor:
+    """This model is trained on true videos alone."""
+    return video
+
+
+def random_given(count: int, frames: int, generator: torch.Generator) -> Tensor:
+    """Which frames the model is shown in training, [B, F]: the first, in every other clip."""
+    return (torch.arange(count)[:, None] % 2 == 1) & (torch.arange(frames) == 0)

@@ -8,8 +8,8 @@ import numpy as np
 
 from .video_scores import Scores
 
-CORE = "core"
-HEADINGS = ("seed", "variant", "seconds", "time / core", *Scores._fields, "note")
+RIVAL = "context-windows"
+HEADINGS = ("seed", "variant", "seconds", "relative time", *Scores._fields, "note")
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Row:
 
     @property
     def label(self) -> str:
-        name = "Context Windows (core)" if self.variant == CORE else f"Diff-VF {self.variant}"
+        name = "Context Windows" if self.variant == RIVAL else f"Diff-VF {self.variant}"
         return f"{name}: failed" if self.seconds is None else f"{name}: {self.seconds:.1f} s"
 
 
@@ -40,12 +40,12 @@ def _means(rows: Sequence[Row]) -> list[Row]:
 
 def table(rows: Sequence[Row]) -> str:
     rows = [*rows, *_means(rows)]
-    core_seconds = {row.seed: row.seconds for row in rows if row.variant == CORE}
+    rival_seconds = {row.seed: row.seconds for row in rows if row.variant == RIVAL}
     lines = [list(HEADINGS)]
     for row in rows:
-        core = core_seconds.get(row.seed)
+        rival = rival_seconds.get(row.seed)
         seconds = "" if row.seconds is None else f"{row.seconds:.1f}"
-        ratio = f"{row.seconds / core:.2f}" if row.seconds and core else ""
+        ratio = f"{row.seconds / rival:.2f}" if row.seconds and rival else ""
         scores = [f"{x:.3f}" for x in row.scores] if row.scores else [""] * len(Scores._fields)
         note = " ".join(row.note.replace("|", "/").split())
         lines.append([str(row.seed), row.variant, seconds, ratio, *scores, note])

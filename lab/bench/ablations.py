@@ -1,0 +1,101 @@
+"""Each mechanism in a default, taken out alone."""
+
+import math
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+from .. import host, trial
+from ..toy.models import Toy
+from .quality import DIGITS, Case
+from .section import Results, Rows, Section, table
+
+TEXT, IMAGE, LONG_TEXT = Case(False, 4, 8, 1), Case(True, 4, 8, 1), Case(False, 12, 4, 1)
+
+
+@dataclass(frozen=True)
+class Ablation:
+    case: Case
+    change: Callable[[], AbstractContextManager[Any]] = nullcontext
+    preset: str = "balanced"
+    sampler: str = "euler"
+
+
+def _replacing(name: str, value: Any) -> Callable[[], AbstractContextManager[Any]]:
+    return partial(patch, f"diffvf.engine.{name}", value)
+
+
+def _without(part: str, **values: Any) -> Callable[[], AbstractContextManager[Any]]:
+    """The preset with other values in one part. A node cannot ask for its own defaults."""
+    host.import_pack()
+    from diffvf.engine.method.presets import expand
+
+    def changed(*given: Any) -> Any:
+        settings = expand(*given)
+        return replace(settings, **{part: replace(getattr(settings, part), **values)})
+
+    return _replacing("method.presets.expand", changed)
+
+
+def _ablations() -> dict[str, Ablation]:
+    windows = partial(Ablation, TEXT, preset="windows")
+    return {
+        "Text: `balanced`": Ablation(TEXT),
+        "Text: no anchors": Ablation(TEXT, _without("fuse", strength=0.0)),
+        "Text: no hybrid noise": Ablation(TEXT, _without("noise", fresh=1.0)),
+        "Text: all anchors in every block": Ablation(
+            TEXT, _replacing("method.bands.EARLY_BLOCKS", 0)
+        ),
+        "Text: no anchors in early blocks": Ablation(
+            TEXT, _replacing("method.bands.EARLY_ANCHORS", 0)
+        ),
+        "Text: twice the anchors, each once": Ablation(TEXT, _replacing("method.bands.REPEATS", 1)),
+        "Text: anchors at their true distance": Ablation(
+            TEXT,
+            _replacing("method.bands._Pattern._in_reach", lambda self, distance, queries: distance),
+        ),
+        "Text: a centred band": Ablation(TEXT, _replacing("method.bands.AHEAD", 0.5)),
+        "lcm: `balanced`": Ablation(TEXT, sampler="lcm"),
+        "lcm: plain noise at each step": Ablation(
+            TEXT, _without("noise", every_step=0.0), sampler="lcm"
+        ),
+        "12×: `balanced`": Ablation(LONG_TEXT),
+        "12×: passes share no anchors": Ablation(
+            LONG_TEXT, _replacing("method.geometry.REPEATS", math.inf)
+        ),
+        "Image: `balanced`": Ablation(IMAGE),
+        "Image: the picture is no anchor": Ablation(
+            IMAGE, _replacing("models.layout.Layout.given", lambda *_: set())
+        ),
+        "Image: the picture in every block": Ablation(
+            IMAGE, _replacing("method.bands.GIVEN_FROM", 0)
+        ),
+        "Windows: `windows`": windows(),
+        "Windows: no hybrid noise": windows(_without("noise", fresh=1.0)),
+        "Windows: no lead-in": windows(_without("windows", lead_in=False)),
+        "Windows: flat weights": windows(_without("windows", weighting="flat")),
+    }
+
+
+def _measure(toy: Toy, seed: int) -> Rows:
+    rows = {}
+    for name, own in _ablations().items():
+        task = own.case.task(toy, seed, own.case.times)
+        with own.change():
+            latents = task.sample(
+                trial.preset(toy, own.preset), steps=own.case.steps, sampler_name=own.sampler
+            )
+        rows[name] = task.scores(latents)
+    return rows
+
+
+def _report(results: Results, folder: Path) -> str:
+    return table(["Task", "Method", *map(str.capitalize, DIGITS)], results.lines(DIGITS))
+
+
+def section(toy: Toy) -> Section:
+    return Section(16, partial(_measure, toy), _report)

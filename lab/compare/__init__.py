@@ -1,0 +1,1 @@
+"""Diff-VF against Context Windows on the user's own ComfyUI, model and workflow."""

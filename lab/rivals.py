@@ -1,0 +1,70 @@
+"""Every way to make a long lab video that the benchmark compares: ours, and what users run now."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from . import trial
+from .context_windows import CHEAPEST, wan_inputs
+from .host import run
+from .toy import reading
+from .toy.models import Toy
+from .trial import Task
+
+Method = Callable[..., Tensor]  # of a task and the sampler's inputs
+
+CONTEXT_WINDOWS = "Context Windows"
+STATIC, CACHED = "Context Windows, cheapest", "Context Windows, cheapest, LazyCache"
+RETAINING = "Context Windows, retain first frame"
+CHAINING, UNWINDOWED = "Last-frame chaining", "No windows"
+PRESETS = {f"`{name}`": name for name in ("balanced", "fast", "windows", "paper")}
+LAZY_THRESHOLD = 0.6  # it then skips about as many steps as `fast`; its default skips fewer
+
+
+def context_windows(model: Any, window_frames: int, **inputs: Any) -> Any:
+    return run("WanContextWindowsManual", model=model, **wan_inputs(window_frames, **inputs))
+
+
+def patches(model: Any, window_frames: int) -> dict[str, Any]:
+    """`model` under each method that is a patch."""
+    rival = partial(context_windows, model, window_frames)
+    ours = partial(run, "DiffVFLongVideo", model=model, window_frames=window_frames)
+    return {
+        **{label: ours(preset=name) for label, name in PRESETS.items()},
+        CONTEXT_WINDOWS: rival(),
+        STATIC: rival(**CHEAPEST),
+        CACHED: run("LazyCache", model=rival(**CHEAPEST), reuse_threshold=LAZY_THRESHOLD),
+        RETAINING: rival(retain_first_frame=True),
+        UNWINDOWED: model,
+    }
+
+
+def clips_in_a_chain(length: int, window: int) -> int:
+    return math.ceil((length - 1) / (window - 1))
+
+
+def chained(task: Task, **inputs: Any) -> Tensor:
+    """Native clips, each from the last frame of the one before, and each with a seed of its own."""
+    toy, image, clips = task.toy, task.image, list[Tensor]()
+    for n in range(clips_in_a_chain(task.length, toy.window)):
+        if image is None:
+            clip = Task.from_text(toy, task.seed, toy.window)
+        else:
+            clip = Task.from_image(toy, task.seed, toy.window, image)
+        latents = replace(clip, seed=task.seed + 10_000 * n).sample(trial.model(toy), **inputs)
+        image = reading.frames(latents)[:, :, -1:]
+        clips.append(latents[:, :, 1:] if clips else latents)
+    return torch.cat(clips, 2)[:, :, : task.length]
+
+
+def methods(toy: Toy) -> dict[str, Method]:
+    def sampled(model: Any, task: Task, **inputs: Any) -> Tensor:
+        return task.sample(model, **inputs)
+
+    patched = patches(trial.model(toy), toy.frames)
+    return {**{name: partial(sampled, own) for name, own in patched.items()}, CHAINING: chained}

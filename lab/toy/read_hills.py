@@ -1,0 +1,74 @@
+"""Reading videos of the second world."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from . import hills
+from .reading import Reading, least_squares, peak, pictures, refined
+from .subject import SIZE
+
+HEIGHTS = torch.arange(2, SIZE - 3, 0.1)  # the rows at which the ground may begin
+SHIFTS = torch.linspace(-2, 2, 81)  # how far the hills may move between latents, in cells
+
+
+def _fit(images: Tensor, position: Tensor, skyline: Tensor) -> tuple[Tensor, Tensor]:
+    """The colours of the four quarters, the sky and the ground, and the error."""
+    covers = hills.quarters(position)
+    behind, ground = 1 - covers.sum(-3, keepdim=True), hills.ground(skyline).unsqueeze(-3)
+    return least_squares(images, torch.cat([covers, behind * (1 - ground), behind * ground], -3))
+
+
+def _skyline(images: Tensor, position: Tensor, colours: Tensor) -> tuple[Tensor, Tensor]:
+    """Each column's best height, and how much of the picture there the tile leaves in sight."""
+    covers = hills.quarters(position)
+    behind = 1 - covers.sum(2)
+    sky, earth = colours[:, :, 4, :, None, None], colours[:, :, 5, :, None, None]
+    rest = images - torch.einsum("btqyx,btqc->btcyx", covers, colours[:, :, :4])
+    contrast = earth - sky
+    seen = ((rest - behind[:, :, None] * sky) * contrast).sum(2) / contrast.square().sum(2)
+    profiles = hills.ground(HEIGHTS).T  # [height, row]
+    misfit = profiles.square() @ behind.square() - 2 * profiles @ (seen * behind)
+    best = misfit.argmin(2)
+    rows = HEIGHTS[best].round().long()[:, :, None]
+    return HEIGHTS[best], behind.take_along_dim(rows, 2)[:, :, 0]
+
+
+def _pan(skyline: Tensor, sight: Tensor) -> Tensor:
+    """The shift that best carries each skyline into the next, where both are in sight."""
+    columns = torch.arange(SIZE)
+    distances = columns[:, None] - (columns + SHIFTS[:, None, None] * -1)
+    moving = (1 - distances.abs()).clamp(min=0)  # [shift, column before, column after]
+    before, visible = (torch.einsum("bti,sij->btsj", x[:, 1:-1], moving) for x in (skyline, sight))
+    weights = (visible > 0.95) * (sight[:, 2:, None] > 0.95)
+    misfit = ((before - skyline[:, 2:, None]).square() * weights).sum(-1) / weights.sum(-1).clamp(
+        min=1
+    )
+    # A flat skyline says little about its speed, so neighbouring steps have a say too.
+    misfit = functional.avg_pool2d(misfit[:, None], (3, 1), 1, (1, 0))[:, 0]
+    return SHIFTS[misfit.argmin(-1)]
+
+
+def read(latents: Tensor) -> Reading:
+    images = pictures(latents)
+    saturation = images.amax(2) - images.amin(2)
+    position = peak(
+        functional.avg_pool2d(saturation, 5, 1, 2) / saturation.amax((2, 3), True).clamp(min=1e-6)
+    )
+    skyline = torch.full((*images.shape[:2], SIZE), hills.HORIZON)
+    for _ in range(2):
+        skyline, _ = _skyline(images, position, _fit(images, position, skyline)[0])
+    around = images[:, :, None], skyline[:, :, None]
+    position = refined(position, lambda places: _fit(around[0], places, around[1])[1])
+    skyline, sight = _skyline(images, position, _fit(images, position, skyline)[0])
+    colours, error = _fit(images, position, skyline)
+    pattern = (colours[:, :, :4] @ functional.normalize(hills.COLOURS).T).argmax(-1)
+    return Reading(
+        identity=pattern @ 4 ** torch.arange(4),
+        position=position,
+        colour=colours[:, :, :4].mean(2),
+        palette=colours[:, :, 4:].flatten(2),
+        scenery=skyline,
+        pan=_pan(skyline, sight),
+        error=error,
+    )
