@@ -112,7 +112,7 @@ function attention(plan) {
   });
   const hint =
     "Each row shows what the bright frames attend to: a band of neighbours (blue), anchors from further off " +
-    "(orange), and given frames (green). The anchors change from block to block.";
+    "(orange), and given frames (green). Early blocks have fewer anchors.";
   return paths.length ? [lane("attention", ["bands and\nanchors"], hint, stretched(plan.edges.at(-1), paths))] : [];
 }
 

@@ -46,11 +46,12 @@ def loop() -> io.Boolean.Input:
 def fps() -> io.Float.Input:
     return io.Float.Input(
         "fps",
-        default=16.0,
-        min=0.1,
+        default=0.0,
+        min=0.0,
         max=240.0,
         step=0.001,
-        tooltip="The frame rate that the video will be saved at. It turns seconds into frames.",
+        tooltip="The frame rate that turns seconds into frames. 0 is the video's own: the "
+        "conditioning's, or else the model's.",
     )
 
 

@@ -56,4 +56,4 @@ class KeepRanges(io.ComfyNode):
         cls, model: Any, latent: dict[str, Any], keep: str, fps: float, length_frames: int
     ) -> io.NodeOutput:
         family = family_of(model.model)
-        return io.NodeOutput(keeping(latent, family, ranges(keep, fps), fps, length_frames))
+        return io.NodeOutput(keeping(latent, family, ranges(keep), fps, length_frames))

@@ -14,8 +14,8 @@ class LocalGlobalFuse(io.ComfyNode):
             node_id="DiffVFLocalGlobalFuse",
             display_name="Local-Global Fuse",
             category=inputs.CATEGORY,
-            description="Sets how much the anchors or dilated clips count (Eq. 8-9). Needs Temporal "
-            "Extended Sampler.",
+            description="Sets how much the anchors or dilated clips count (Eq. 8-9). Needs "
+            "Temporal Extended Sampler.",
             search_aliases=["diff-vf", "fusion", "drift", "consistency"],
             inputs=[
                 inputs.model(),

@@ -23,9 +23,9 @@ class LongVideo(io.ComfyNode):
                     "preset",
                     options=[preset.value for preset in settings.Preset],
                     default=settings.LongVideo.preset.value,
-                    tooltip="balanced: holds the subject best. fast: attends to fewer frames, and skips "
-                    "steps on long schedules. paper: the published method, literally. windows: "
-                    "overlapping windows only, for a model that dislikes the first two.",
+                    tooltip="balanced: holds the subject best. fast: attends to fewer frames, and "
+                    "skips steps on long schedules. paper: the published method, literally. "
+                    "windows: overlapping windows only, for a model that dislikes the first two.",
                 ),
                 inputs.window_frames(),
                 inputs.loop(),

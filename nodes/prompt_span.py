@@ -4,6 +4,7 @@ from typing import Any
 from comfy_api.latest import io
 
 from ..engine.editing.spans import with_span
+from ..engine.method.timecodes import Time
 from ..engine.method.timeline import Span
 from . import inputs
 
@@ -50,5 +51,5 @@ class PromptSpan(io.ComfyNode):
         fade_seconds: float,
         cut: bool = False,
     ) -> io.NodeOutput:
-        span = Span(start_seconds, end_seconds or math.inf, fps, fade_seconds, cut)
+        span = Span(Time(start_seconds), Time(end_seconds or math.inf), fps, fade_seconds, cut)
         return io.NodeOutput(with_span(conditioning, span))

@@ -3,7 +3,8 @@ from typing import Any
 from comfy_api.latest import io
 
 from ..engine.editing.spans import with_span
-from ..engine.method.timecodes import cues
+from ..engine.method.cues import cues
+from ..engine.method.timecodes import END
 from ..engine.method.timeline import Span
 from . import inputs
 
@@ -49,6 +50,6 @@ class PromptTimeline(io.ComfyNode):
         conditioning = []
         for cue in cues(timeline, fps):
             tokens = clip.tokenize(" ".join([*prefix.split(), cue.prompt]))
-            span = Span(cue.start, cue.end, fps, fade_seconds, cue.cut)
+            span = Span(cue.start, cue.end or END, fps, fade_seconds, cue.cut)
             conditioning += with_span(clip.encode_from_tokens_scheduled(tokens), span)
         return io.NodeOutput(conditioning)

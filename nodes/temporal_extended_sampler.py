@@ -14,15 +14,16 @@ class TemporalExtendedSampler(io.ComfyNode):
             node_id="DiffVFTemporalExtendedSampler",
             display_name="Temporal Extended Sampler",
             category=inputs.CATEGORY,
-            description="Shows the model the whole video, as anchors in its attention or as dilated "
-            "clips (Eq. 6-7). Needs Local-Global Fuse.",
+            description="Shows the model the whole video, as anchors in its attention or as "
+            "dilated clips (Eq. 6-7). Needs Local-Global Fuse.",
             search_aliases=["diff-vf", "tes", "dilated", "context stride"],
             inputs=[
                 inputs.model(),
                 inputs.fraction(
                     "max_noise",
                     Dilation.max_noise,
-                    "Anchors or clips are used below this noise level (t/T). 1 includes the first step.",
+                    "Anchors or clips are used below this noise level (t/T). 1 includes the "
+                    "first step.",
                 ),
                 inputs.fraction(
                     "min_noise",

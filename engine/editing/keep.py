@@ -10,70 +10,124 @@ from comfy.nested_tensor import NestedTensor
 from torch import Tensor
 
 from ..method.slices import along
+from ..method.timecodes import Time
 from ..models.family import Family
 from ..models.layout import Layout, streams_of
+from .marks import Kept, Marked, unmarked
+
+Ranges = Sequence[tuple[Time, Time]]
 
 
 def keeping(
-    latent: dict[str, Any],
-    family: Family,
-    ranges: Sequence[tuple[float, float]],
-    fps: float,
-    frames: int,
+    latent: dict[str, Any], family: Family, ranges: Ranges, fps: float, frames: int
 ) -> dict[str, Any]:
-    """`latent`, lengthened to `frames` unless that is 0, with everything outside `ranges` free."""
-    streams, timebase = streams_of(latent["samples"]), family.timebase
+    """`latent`, lengthened to `frames` unless that is 0, with all outside `ranges` free."""
+    streams = streams_of(latent["samples"])
     layout = Layout.of(family, [stream.shape for stream in streams], [])
-    length = timebase.latents(frames) if frames else layout.length
+    rate = fps or layout.fps
+    lengths = old_lengths = [
+        own.shape[axis] for own, axis in zip(streams, layout.axes, strict=True)
+    ]
+    if frames:
+        lengths = _extended(layout, old_lengths, frames, rate)
+    free = free_times(ranges, family, old_lengths, lengths, rate)
+    samples = [
+        # New latents start as the last one, which only matters below full denoise.
+        stream.index_select(axis, torch.arange(length).clamp(max=old - 1).to(stream.device))
+        for stream, axis, length, old in zip(
+            streams, layout.axes, lengths, old_lengths, strict=True
+        )
+    ]
+    own_masks = [torch.ones_like(stream[:, :1]) for stream in samples]
+    for n, mask in enumerate(streams_of(latent["noise_mask"]) if "noise_mask" in latent else []):
+        plain, earlier = unmarked(mask)
+        old = comfy.utils.reshape_mask(plain, streams[n].shape)[:, :1].to(own_masks[n], copy=True)
+        if earlier:
+            release(old, earlier, n, layout.axes[n])
+        own_masks[n].narrow(layout.axes[n], 0, old_lengths[n]).copy_(old)
+    kept = Kept(samples, own_masks, free, ranges, old_lengths, rate, fps_was_given=bool(fps))
+    masks: list[Tensor] = [
+        Marked.of(own * along(flags, own, axis), kept)
+        for own, flags, axis in zip(own_masks, free, layout.axes, strict=True)
+    ]
+    return {**latent, "samples": _joined(samples), "noise_mask": _joined(masks)}
+
+
+def _extended(layout: Layout, lengths: Sequence[int], frames: int, fps: float) -> list[int]:
+    timebase, audio = layout.family.timebase, layout.family.audio
+    length = timebase.latents(frames)
     if length < layout.length:
         raise ValueError(
             f"length_frames is {frames}, and the latent already has {layout.frames} frames. Raise "
             "it, or set it to 0 for the same length."
         )
-    kept = _kept_latents(ranges, layout, fps)
-    if len(kept) == length:
+    added_seconds = (timebase.frames(length) - layout.frames) / fps
+    return [
+        length,
+        *(old + round(added_seconds * audio.per_second) for old in lengths[1:] if audio),
+    ]
+
+
+def free_times(
+    ranges: Ranges, family: Family, old_lengths: Sequence[int], lengths: Sequence[int], fps: float
+) -> list[list[bool]]:
+    """For each stream and each of its times, whether it is to be generated."""
+    timebase = family.timebase
+    kept = _kept_latents(ranges, family, old_lengths[0], fps)
+    if len(kept) == lengths[0]:
         raise ValueError(
-            f"All {layout.frames} frames are kept, so nothing would be generated. Raise "
-            "length_frames to extend the video, or leave a gap in keep to redo a part."
+            f"All {timebase.frames(lengths[0])} frames are kept, so nothing would be generated. "
+            "Raise length_frames to extend the video, or leave a gap in keep to redo a part."
         )
-    free = [[latent not in kept for latent in range(length)]]
-    if family.audio and len(streams) > 1:
-        per_frame, size = family.audio.per_second / fps, streams[1].shape[family.audio.axis]
-        count = size + round((timebase.frames(length) - layout.frames) * per_frame)
-        shown = (min(timebase.latent_at(n / per_frame), layout.length - 1) for n in range(size))
-        free.append([free[0][latent] for latent in shown] + [True] * (count - size))
-    old_masks = streams_of(latent["noise_mask"]) if "noise_mask" in latent else []
-    samples, masks = [], []
-    for n, (stream, flags, axis) in enumerate(zip(streams, free, layout.axes, strict=True)):
-        # New latents start as the last one, which only matters below full denoise.
-        times = torch.arange(len(flags)).clamp(max=stream.shape[axis] - 1).to(stream.device)
-        samples.append(stream.index_select(axis, times))
-        masks.append(along(flags, stream, axis).expand_as(samples[-1][:, :1]).clone())
-        if n < len(old_masks):
-            old = comfy.utils.reshape_mask(old_masks[n], stream.shape)[:, :1]
-            masks[-1].narrow(axis, 0, stream.shape[axis]).mul_(old.to(stream.device))
-    return {**latent, "samples": _joined(samples), "noise_mask": _joined(masks)}
+    video = [latent not in kept for latent in range(lengths[0])]
+    if not family.audio or len(lengths) == 1:
+        return [video]
+    frames = (n * fps / family.audio.per_second for n in range(old_lengths[1]))
+    sound = [video[min(timebase.latent_at(frame), old_lengths[0] - 1)] for frame in frames]
+    return [video, sound + [True] * (lengths[1] - old_lengths[1])]
 
 
-def _kept_latents(ranges: Sequence[tuple[float, float]], layout: Layout, fps: float) -> set[int]:
-    """Every latent that holds a kept frame."""
+def _kept_latents(ranges: Ranges, family: Family, length: int, fps: float) -> set[int]:
+    """Those whose frames are all kept, so that every frame of a gap is made again."""
     if not ranges:
         raise ValueError(
             "keep is empty. Name what to keep, such as 0s-2s, or 0s-end for all of it."
         )
-    kept: set[int] = set()
-    for start, end in ranges:
-        first = round(start * fps)
-        if first >= layout.frames:
+    timebase, total = family.timebase, family.timebase.frames(length)
+    spans = sorted((start.at(fps), end.at(fps)) for start, end in ranges)
+    merged: list[range] = []
+    for start, end in spans:
+        first, stop = round(start * fps), math.ceil(round(min(end * fps, total), 3))
+        if first >= total:
             raise ValueError(
-                f"A kept range starts at {start:g} s, but the latent ends at "
-                f"{layout.frames / fps:.2f} s ({layout.frames} frames at {fps:g} fps). Correct "
-                "the range or fps."
+                f"A kept range starts at {start:g} s, but the latent ends at {total / fps:.2f} s "
+                f"({total} frames at {fps:g} fps). Correct the range or fps."
             )
-        last = max(first, math.ceil(round(min(end * fps, layout.frames), 3)) - 1)
-        at = layout.family.timebase.latent_at
-        kept.update(range(at(first), at(last) + 1))
+        if merged and first <= merged[-1].stop:
+            merged[-1] = range(merged[-1].start, max(merged[-1].stop, stop))
+        else:
+            merged.append(range(first, stop))
+    kept: set[int] = set()
+    for frames in merged:
+        after = timebase.latent_at(frames.start - 1) + 1 if frames.start else 0
+        whole = range(after, timebase.latent_at(frames.stop))
+        if not whole:
+            raise ValueError(
+                f"The kept range from {frames.start / fps:.2f} s to {frames.stop / fps:.2f} s "
+                f"holds no whole latent ({timebase.frames_per_latent:g} frames), so it would be lost. "
+                "Make it longer."
+            )
+        kept.update(whole)
     return kept
+
+
+def release(mask: Tensor, kept: Kept, stream: int, axis: int) -> None:
+    """Takes the kept ranges out of one stream's `mask`, and leaves the latent's own mask there."""
+    if stream >= len(kept.free) or mask.shape[axis] < len(kept.free[stream]):
+        return
+    ours = mask.narrow(axis, 0, len(kept.free[stream]))
+    own = comfy.utils.reshape_mask(kept.own_masks[stream], ours.shape).to(ours)
+    ours.copy_(ours.where(along(kept.free[stream], ours, axis) > 0, own))
 
 
 def _joined(streams: list[Tensor]) -> Any:

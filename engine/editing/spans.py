@@ -1,5 +1,6 @@
 """Prompt spans as ComfyUI conditioning, and which conds each part of the timeline gets."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -44,10 +45,23 @@ def span_of(cond: Cond) -> Span | None:
     return mark and mark.cond
 
 
-def for_part(conds: Sequence[Cond], part: Part) -> list[Cond]:
-    """The conds whose span covers `part`, or else those that have no span."""
-    spanned = [cond for cond in conds if span_of(cond) in part.spans]
-    return spanned or [cond for cond in conds if span_of(cond) is None]
+class Prompts:
+    """One cond list, indexed so that a long timeline is not searched for every call."""
+
+    def __init__(self, conds: Sequence[Cond]) -> None:
+        self.conds = conds
+        self.positions: defaultdict[Span | None, list[int]] = defaultdict(list)
+        for position, cond in enumerate(conds):
+            self.positions[span_of(cond)].append(position)
+
+    def for_part(self, part: Part) -> list[Cond]:
+        """The conds whose span covers `part`, or else those that have no span."""
+        spanned = sorted(position for span in part.spans for position in self.positions[span])
+        return [self.conds[position] for position in spanned or self.positions[None]]
+
+
+def typed_fps(conds: Sequence[Cond]) -> float | None:
+    return next((span.fps for cond in conds if (span := span_of(cond)) and span.fps), None)
 
 
 def differ_only_in_text(conds: Sequence[Cond], family: Family) -> bool:
@@ -66,15 +80,16 @@ def differ_only_in_text(conds: Sequence[Cond], family: Family) -> bool:
     )
 
 
-def parts(conds: dict[str, list[Cond]], timebase: Timebase, length: int) -> list[Part]:
+def parts(conds: dict[str, list[Cond]], timebase: Timebase, length: int, fps: float) -> list[Part]:
     """The timeline of the guider's named cond lists, each of which must cover all of it."""
     spans = [span for entries in conds.values() for cond in entries if (span := span_of(cond))]
-    timeline = split(set(spans), timebase, length)
+    timeline = split(set(spans), timebase, length, fps)
     for name, entries in conds.items():
+        prompts = Prompts(entries)
         for part in timeline:
-            if entries and not for_part(entries, part):
+            if entries and not prompts.for_part(part):
                 edges = (part.latents.start, part.latents.stop)
-                start, end = (timebase.frames(edge) / spans[0].fps for edge in edges)
+                start, end = (timebase.frames(edge) / fps for edge in edges)
                 raise ValueError(
                     f"No {name} prompt covers {start:.2f} s to {end:.2f} s. Extend a span over "
                     "that gap, or combine the spans with a prompt that has no span."

@@ -3,17 +3,19 @@
 The band is the paper's local path and the anchors are its global path, both inside attention.
 """
 
+import math
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from .passes import Pass, spread
 
 EARLY_BLOCKS = 0.4  # this share of the blocks decides motion, which anchors would slow down
 EARLY_ANCHORS = 0.34  # so those blocks get this share of the anchors
-AHEAD = 0.34  # of a band's neighbours; a centred band leaves the direction of motion in doubt
-GOLDEN_RATIO = 0.618034  # steps of this size spread the anchors evenly over any number of blocks
+GIVEN_FROM = 0.5  # in the blocks before, a given frame would hold the subject to its pose
+AHEAD = 1 / 3  # of a band's neighbours; a centred band leaves the direction of motion in doubt
+REPEATS = 2  # an anchor is this many of the keys, which weighs it without a mask
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,11 @@ class Band:
     group: int  # neighbouring queries that share their keys
     piece: int  # how many go through a block at once; it changes memory, and not the result
     causal: bool
+
+    def with_anchors(self, share: float) -> "Band":
+        """A group keeps at least one neighbour on each side, or its motion would jump."""
+        most = max(self.keys - self.group - 2, 0)
+        return replace(self, anchors=min(round(share * self.keys), most))
 
 
 @dataclass(frozen=True)
@@ -50,11 +57,10 @@ class Group:
 
 def groups(call: Pass, band: Band, block: int, blocks: int) -> list[Group]:
     """Every slot of `call` is a query of one group."""
-    early = block + 0.5 < EARLY_BLOCKS * blocks
-    count = round(band.anchors * EARLY_ANCHORS) if early else band.anchors
-    if call.given and band.anchors:
-        count = max(count, 1)
-    pattern = _Pattern(call, band, count, phase=block * GOLDEN_RATIO % 1)
+    depth = (block + 0.5) / blocks
+    count = round(band.anchors * EARLY_ANCHORS) if depth < EARLY_BLOCKS else band.anchors
+    with_given = depth > GIVEN_FROM or block == blocks - 1
+    pattern = _Pattern(call, band, count, with_given)
     run = pattern.run
     edges = [*run[:: band.group], run.stop]
     found = [pattern.inside(range(start, stop)) for start, stop in pairwise(edges)]
@@ -69,14 +75,19 @@ def opening(slots: Sequence[int], band: Band) -> list[Key]:
 class _Pattern:
     """The groups of one block."""
 
-    def __init__(self, call: Pass, band: Band, anchors: int, phase: float) -> None:
+    def __init__(self, call: Pass, band: Band, anchors: int, with_given: bool) -> None:
         self.call, self.band = call, band
         # A causal latent 0 is outside a loop's ring. It shows the same moment as the last one.
         self.run = call.run[int(band.causal) :] if call.ring else call.run
         self.whole = len(call.latents) <= band.window and not call.ring
         self.anchors = 0 if self.whole else anchors
-        self.spread = [*call.shared, *spread(self.run, anchors - len(call.shared), phase)]
-        self.given = spread(call.given, max(anchors // 2, 1), phase)
+        self.distinct = math.ceil(anchors / REPEATS)
+        self.given = call.given if with_given else ()
+        pool = call.shared or call.run
+        self.spread = [
+            *spread(self.given, self.distinct // 2),
+            *(slot for slot in spread(pool, self.distinct) if slot not in call.given),
+        ]
 
     def inside(self, queries: range) -> Group:
         first = queries.start
@@ -85,8 +96,9 @@ class _Pattern:
             return Group(queries, everything, [], first)
         band = self._neighbours(queries)
         near = {key.slot for key in band}
-        far = [slot for slot in self._candidates(queries) if slot not in near][: self.anchors]
+        far = [slot for slot in self._candidates(queries) if slot not in near][: self.distinct]
         anchors = [Key(slot, self._in_reach(slot - first, len(queries))) for slot in far]
+        anchors = (anchors * REPEATS)[: self.anchors]
         return Group(queries, band, anchors, min(first, self.band.window - len(queries)))
 
     def outside(self, slot: int) -> Group:
@@ -96,7 +108,9 @@ class _Pattern:
         if self.call.ring:
             start = [Key(other, other) for other in range(min(self.band.keys, self.run.stop))]
             return Group(range(slot, slot + 1), start, [], 0)
-        others = sorted({*self.call.shared, *self.given} - {slot})[: self.band.keys - 1]
+        others = sorted(set(self.spread).difference(self.run).union(self.call.shared) - {slot})[
+            : self.band.keys - 1
+        ]
         anchors = [Key(other, self._in_reach(other - slot, 1)) for other in others]
         return Group(
             range(slot, slot + 1), [Key(slot, 0)], anchors, min(slot, self.band.window - 1)
@@ -107,7 +121,7 @@ class _Pattern:
         run, first = self.run, queries.start
         width = min(max(self.band.keys - self.anchors, len(queries)), len(run))
         spare = width - len(queries)
-        start = first - (spare - round(spare * AHEAD))
+        start = first - (spare - math.ceil(spare * AHEAD))
         if not self.call.ring:
             start = min(max(start, run.start), run.stop - width)
         times = range(start, start + width)
@@ -115,11 +129,9 @@ class _Pattern:
 
     def _candidates(self, queries: range) -> list[int]:
         """The given frames on either side come first, since nothing knows the subject better."""
-        given = self.call.given
+        given = self.given
         after = bisect_left(given, queries.start)
-        return list(
-            dict.fromkeys([*given[max(after - 1, 0) : after + 1], *self.given, *self.spread])
-        )
+        return list(dict.fromkeys([*given[max(after - 1, 0) : after + 1], *self.spread]))
 
     def _in_reach(self, distance: int, queries: int) -> int:
         """An anchor further off than the model was trained on is moved to the edge of its reach."""

@@ -1,9 +1,9 @@
 """The global path: dilated clips that span the video (Eq. 6-7)."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from .calls import Call, normalised, prompted
+from .calls import Call, normalised
 from .timeline import Part, shots
 from .windows import Geometry
 
@@ -39,17 +39,18 @@ def dilated(geometry: Geometry, parts: Sequence[Part], strided: bool) -> list[li
     return [clips(geometry, shot) for shot in shots(parts) if len(shot) > geometry.window]
 
 
-def under_each_prompt(clips: Sequence[Call], parts: Sequence[Part]) -> list[Call]:
-    """The global path (Eq. 7): every clip under every prompt, counted where that prompt holds."""
-    calls = [call for n, part in enumerate(parts) for call in prompted(clips, part.shares(), n)]
+def under_each_prompt(clips: Sequence[Call], shares: Sequence[Mapping[int, float]]) -> list[Call]:
+    """Eq. 7: every clip under every prompt, counted where `shares` says that the prompt holds."""
+    calls = []
+    for clip in normalised(clips):
+        for part in sorted({part for latent in clip.counted for part in shares[latent]}):
+            pairs = zip(clip.latents, clip.weights, strict=True)
+            weights = tuple(weight * shares[latent].get(part, 0.0) for latent, weight in pairs)
+            calls.append(Call(clip.latents, weights, part))
     return normalised(calls)
 
 
-def a_few(clips: Sequence[Call], parts: Sequence[Part]) -> list[Call]:
-    """Enough of a shot's clips for a correction.
-
-    Each runs under every prompt of the shot, so more prompts get fewer clips.
-    """
-    prompts = sum(clips[0].latents[0] in part.shot for part in parts)
+def a_few(clips: Sequence[Call], prompts: int) -> list[Call]:
+    """Enough of a shot's clips for a correction. More `prompts` in the shot get fewer of them."""
     count = max(1, round(len(clips) / CLIPS_PER_CORRECTION / prompts))
     return [clips[(2 * n + 1) * len(clips) // (2 * count)] for n in range(count)]

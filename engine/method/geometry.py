@@ -1,15 +1,17 @@
 """From sizes in frames, as the nodes take them, to sizes in latents."""
 
-from .bands import Band
+import math
+
+from .bands import REPEATS, Band
 from .passes import Limits
 from .settings import HALF, TRAINED, Spacing, Weighting, Windows
 from .traits import Traits
 from .windows import Geometry
 
 LONGEST_PASS = 240  # some models count time in bfloat16, which is exact only up to 256
-GROUPS_PER_WINDOW = 7  # smaller groups follow their bands more closely, but gather keys more often
+KEYS_PER_QUERY = 7  # smaller groups follow their bands more closely, but gather keys more often
+PIECE_SHARE = 2 / 3  # of a window; smaller pieces save memory, but more keys are computed twice
 MARGINS_PER_WINDOW = 4
-SHARED_PER_WINDOW = 0.34
 
 
 def window_latents(frames: int, model: Traits) -> int:
@@ -93,12 +95,14 @@ def band_of(windows: Windows, geometry: Geometry, model: Traits) -> Band:
             f"band_frames is {windows.band_frames}, and {model.name} needs at least "
             f"{model.timebase.frames(2)}. Raise it, or set it to 0 for overlapping windows."
         )
-    group = min(-(-window // GROUPS_PER_WINDOW), max(keys // 3, 1))
-    return Band(window, keys, 0, group, piece=-(-window * 2 // 3), causal=geometry.causal)
+    group = max(round(keys / KEYS_PER_QUERY), 1)
+    return Band(
+        window, keys, 0, group, piece=math.ceil(window * PIECE_SHARE), causal=geometry.causal
+    )
 
 
-def limits_of(geometry: Geometry, model: Traits) -> Limits:
-    window = geometry.window
-    margin, shared = -(-window // MARGINS_PER_WINDOW), round(window * SHARED_PER_WINDOW)
-    longest = min(int(window * model.pass_windows), LONGEST_PASS)
+def limits_of(band: Band, model: Traits) -> Limits:
+    """For a `band` with as many anchors as any step has."""
+    margin, shared = math.ceil(band.window / MARGINS_PER_WINDOW), math.ceil(band.anchors / REPEATS)
+    longest = min(int(band.window * model.pass_windows), LONGEST_PASS)
     return Limits(max(longest, 3 * margin + shared), margin, shared)

@@ -62,7 +62,11 @@ class Splitter:
             return []
         splits = [self._runs(stretch, shot) for stretch in stretches(free, 2 * self.limits.margin)]
         far_apart = len(splits) > 1 or len(splits[0]) > 1 or len(shares) < len(shot)
-        shared = spread(shot, self.limits.shared) if far_apart else []
+        # Where there is a given frame, that is what the passes agree with.
+        has_given = bisect_left(self.given, shot.start) < bisect_left(self.given, shot.stop)
+        # Apart from their neighbours, anchors agree with each other best if they are of one window.
+        opening = shot[: self.geometry.window]
+        shared = spread(opening, self.limits.shared) if far_apart and not has_given else []
         return [
             self._pass(run, shot, shared, shares, mix_at)
             for runs in splits
@@ -156,7 +160,7 @@ class Splitter:
         return sorted({*shared, *(latent for latent in found if latent in shot)})
 
     def _ramp(self, time: int, run: range, shot: range) -> float:
-        """A latent counts for less toward a run's ends, where it has neighbours on one side only."""
+        """A latent counts for less toward a run's ends, where it has fewer neighbours."""
         if self.geometry.lead_in and time == run.start > shot.start:
             return 0.0
         return float(min(time - run.start + 1, run.stop - time))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from enum import Enum
 from functools import cached_property
 
 from . import clips, noise, schedules, skip_residual
@@ -17,6 +18,13 @@ LOOP_RELEASE = 0.4  # below this noise level, a loop's first latent is left to t
 MOTION_LEVELS = (0.75, 0.95)  # above, little shows through the noise; below, paths are set
 
 
+class Tie(Enum):
+    """Which end of a loop follows the other."""
+
+    FIRST = "the first latent is held between its two neighbours on the ring"
+    LAST = "the last latent is held at the first, which is given"
+
+
 @dataclass(frozen=True)
 class Job:
     """What the sampler was given, as far as the plan depends on it."""
@@ -25,7 +33,9 @@ class Job:
     flow: bool  # whether the model predicts a flow, as opposed to noise
     parts: Sequence[Part]
     levels: Sequence[float]  # t/T at the start of each step, and at the end of the last
+    fps: float = 1.0
     kept: frozenset[int] = frozenset()  # the latents that a noise mask keeps whole
+    redraws: bool = False  # video-to-video or inpainting
     has_image: bool = False  # a picture in the conds fixes how some frames look
     kept_look_noisy: bool = False  # the model gets kept latents noised like the others
     source_is_enough: bool = True  # nothing but the guided video needs the model
@@ -48,7 +58,7 @@ class Step:
     clips: Sequence[Call]
     fusion: float  # c(t) of Eq. 9: the weight of the clips, or the anchors' share of the keys
     pull: Pull
-    ties_first_latent: bool
+    tie: Tie | None
     band: Band | None = None  # if `windows` are passes
 
     @cached_property
@@ -102,16 +112,15 @@ class Plan:
         index = sum(start > level - schedules.LEVEL_ROUNDING for start in self.levels[1:-1])
         pull = self._pull(index, level)
         if self._source_stands_in(pull):
-            return Step(index, level, [], [], 0.0, pull, False)
+            return Step(index, level, [], [], 0.0, pull, None)
         windows = self.denser if MOTION_LEVELS[0] <= level < MOTION_LEVELS[1] else self.windows
         dilation, fuse = self.settings.dilation, self.settings.fuse
-        tied = self._ties_first_latent(level)
+        tied = self._tie(level)
         if not (dilation and fuse and dilation.applies(level)):
             return Step(index, level, windows, [], 0.0, pull, tied, self.band)
         fusion = fuse.strength * schedules.cosine(level, fuse.decay)
         if self.band:
-            most = self.band.keys - self.band.group
-            band = replace(self.band, anchors=min(round(fusion * self.band.keys), most))
+            band = self.band.with_anchors(fusion)
             return Step(index, level, windows, [], band.anchors / band.keys, pull, tied, band)
         return Step(index, level, windows, self.clips, fusion if self.clips else 0.0, pull, tied)
 
@@ -128,16 +137,17 @@ class Plan:
         on_predictions = guidance is not None and guidance.mode is GuidanceMode.LAYOUT
         return on_predictions and self.job.source_is_enough and pull.whole >= 1
 
-    def _ties_first_latent(self, level: float) -> bool:
-        """A causal latent 0 is outside a loop's ring, so it is held between its two neighbours.
+    def _tie(self, level: float) -> Tie | None:
+        """A causal latent 0 is outside a loop's ring, and shows the same moment as the last one.
 
-        The last steps are the model's, to make a proper first latent of it. A given first frame
-        is never moved.
+        The last steps are the model's, to make a proper latent of whichever was tied.
         """
-        free = not self.job.has_image and 0 in self.free
         last_step = self.levels[-1] == 0 and level <= self.levels[-2]
-        early = level >= LOOP_RELEASE and not last_step
-        return self.geometry.loop and self.geometry.causal and free and early
+        if not (self.geometry.loop and self.geometry.causal) or level < LOOP_RELEASE or last_step:
+            return None
+        if 0 not in self.job.given:
+            return Tie.FIRST
+        return None if self.job.length - 1 in self.job.given else Tie.LAST
 
     def noise_recipe(self, window: int) -> noise.Recipe:
         assert self.settings.noise

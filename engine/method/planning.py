@@ -1,6 +1,7 @@
 """From the nodes' settings to the plan of one run."""
 
 import math
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
@@ -10,8 +11,8 @@ from .clips import a_few, dilated, under_each_prompt
 from .geometry import LONGEST_PASS, band_of, geometry_of, limits_of, window_latents
 from .passes import Splitter
 from .plan import Job, Plan
-from .settings import Clips, Fusion, GuidanceMode, Settings, Weighting, Windows
-from .timeline import Part, shots
+from .settings import TRAINED, Clips, Fusion, GuidanceMode, Preset, Settings, Weighting, Windows
+from .timeline import Part, shares_by_latent, shots
 from .traits import Traits
 from .windows import Geometry, overlapping
 
@@ -37,14 +38,13 @@ def make_plan(asked: Settings, job: Job) -> Plan:
 
 def _in_bands(plan: Plan, windows: Windows) -> Plan:
     job, geometry = plan.job, plan.geometry
-    splitter = Splitter(
-        geometry, limits_of(geometry, job.model), job.parts, job.kept, sorted(job.given)
-    )
+    band, fuse = band_of(windows, geometry, job.model), plan.settings.fuse
+    limits = limits_of(band.with_anchors(fuse.strength if fuse else 0), job.model)
+    splitter = Splitter(geometry, limits, job.parts, job.kept, sorted(job.given))
     passes = splitter.passes(job.prompts_share_a_pass)
     notes = list(plan.notes)
     if not job.prompts_share_a_pass and len(job.parts) > len(shots(job.parts)):
         notes.append("The spans differ in more than their text, so each needs passes of its own.")
-    band = band_of(windows, geometry, job.model)
     return replace(plan, windows=passes, denser=passes, band=band, notes=notes)
 
 
@@ -68,13 +68,13 @@ def _resolved(settings: Settings, job: Job, notes: list[str]) -> Settings:
     if settings.guidance and settings.guidance.strength == 0:
         settings = replace(settings, guidance=None)
     model, long_video = job.model, settings.long_video
-    frames = (settings.windows.frames if settings.windows else 0) or (
-        long_video.window_frames if long_video else 0
-    )
+    frames = _window_frames(settings, job)
+    if settings.windows:
+        settings = replace(settings, windows=replace(settings.windows, frames=frames))
     banded = presets.wants_bands(settings) and _bands_are_possible(settings, job, frames, notes)
     if long_video:
         frames = model.timebase.frames(window_latents(frames, model))
-        settings = presets.expand(settings, long_video, frames, job.flow, banded)
+        settings = presets.expand(settings, long_video, frames, job, banded)
     if settings.windows and not banded:
         settings = replace(settings, windows=replace(settings.windows, band_frames=0))
     if reason := _why_no_global_path(settings, model, banded):
@@ -84,6 +84,18 @@ def _resolved(settings: Settings, job: Job, notes: list[str]) -> Settings:
         # The paper's ablation of its weighted windows: plain ones.
         return replace(settings, windows=Windows(weighting=Weighting.FLAT))
     return settings
+
+
+def _window_frames(settings: Settings, job: Job) -> int:
+    """Unless a window is asked for, a video that the model can make whole is not split."""
+    long_video, windows = settings.long_video, settings.windows
+    if asked := (windows and windows.frames) or (long_video and long_video.window_frames):
+        return asked
+    model, frames = job.model, job.model.timebase.frames(job.length)
+    literal = long_video is not None and long_video.preset is Preset.PAPER
+    if not literal and (model.trained_frames or 0) < frames <= model.longest_seconds * job.fps + 1:
+        return frames
+    return TRAINED
 
 
 def _bands_are_possible(settings: Settings, job: Job, frames: int, notes: list[str]) -> bool:
@@ -122,8 +134,14 @@ def _clips(
         for clips in dilated(geometry, parts, settings.dilation.clips is Clips.PAPER)
         if (useful := [clip for clip in clips if any(i not in kept for i in clip.counted)])
     ]
+    shares = shares_by_latent(parts)
     if settings.fuse.mode is Fusion.BLEND:
-        return under_each_prompt([clip for clips in by_shot for clip in clips], parts)
-    # Each of these is weighted on its own, since they are never mixed with one another.
-    chosen = [clip for clips in by_shot for clip in a_few(clips, parts)]
-    return [call for clip in chosen for call in under_each_prompt([clip], parts)]
+        return under_each_prompt([clip for clips in by_shot for clip in clips], shares)
+    prompts = Counter(part.shot for part in parts)
+    calls = []
+    for clips in by_shot:
+        shot = parts[min(shares[clips[0].latents[0]])].shot
+        # Each is weighted on its own, since they are never mixed with one another.
+        for clip in a_few(clips, prompts[shot]):
+            calls += under_each_prompt([clip], shares)
+    return calls

@@ -3,6 +3,7 @@
 from dataclasses import fields, replace
 from typing import Any, NamedTuple, TypeVar
 
+from .plan import Job
 from .settings import (
     Clips,
     Dilation,
@@ -19,7 +20,7 @@ from .settings import (
 
 Part = TypeVar("Part", Noise, Windows, Dilation, Fuse)
 
-FAST_BAND = 0.55  # of the window
+NARROW_BAND = 0.6  # of the window
 FAST_TOLERANCE = 0.5
 # Inputs that mean something only for overlapping windows and dilated clips.
 ABOUT_WINDOWS = {"overlap_frames", "extra_overlap_frames", "weighting", "spacing", "clips", "mode"}
@@ -44,10 +45,10 @@ def _paper(flow: bool) -> Values:
 
 def _bands(band_frames: int) -> Values:
     return Values(
-        Noise(0.5, every_step=0.4),
+        Noise(0.4, every_step=0.4),
         Windows(band_frames=band_frames),
         Dilation(max_noise=1.0),
-        Fuse(0.6, 0.0),
+        Fuse(0.67, 0.0),
     )
 
 
@@ -84,24 +85,34 @@ def _merged(preset: Part, own: Part | None) -> Part:
 
 
 def expand(
-    settings: Settings, long_video: LongVideo, window_frames: int, flow: bool, banded: bool
+    settings: Settings,
+    long_video: LongVideo,
+    window_frames: int,
+    job: Job,
+    banded: bool,
 ) -> Settings:
     """The preset's values, but for those that a separate node changes."""
-    fast = long_video.preset is Preset.FAST
+    fast, has_source = long_video.preset is Preset.FAST, bool(settings.guidance) or job.redraws
+    band_frames = window_frames
+    if fast or has_source:  # a wide band evens out a source's changes more than windows do
+        band_frames = max(round(window_frames * NARROW_BAND), job.model.timebase.frames(2))
     if long_video.preset is Preset.PAPER:
-        values, has_global_path = _paper(flow), True
+        values, has_global_path = _paper(job.flow), True
     elif banded:
-        values, has_global_path = _bands(round(window_frames * (FAST_BAND if fast else 1))), True
+        values, has_global_path = _bands(band_frames), True
     else:
         values, has_global_path = _windows(window_frames), bool(settings.dilation or settings.fuse)
-    noise = values.noise
-    if settings.guidance and long_video.preset is not Preset.PAPER:
-        # The source holds the video together, and shared noise would only repeat its errors.
-        noise = settings.noise or replace(noise, fresh=1.0, every_step=0.0)
+    if has_source and long_video.preset is not Preset.PAPER:
+        # The source holds the video together. Anchors would even out its real changes, and shared
+        # noise would only repeat errors.
+        alone = Noise(1.0, every_step=0.0) if settings.noise is None else Noise()
+        values = values._replace(
+            noise=alone, fuse=replace(values.fuse, strength=0.0) if banded else values.fuse
+        )
     reuse = FAST_TOLERANCE if fast else 0.0
     windows = replace(values.windows, frames=window_frames, loop=long_video.loop, reuse=reuse)
     return Settings(
-        _merged(noise, settings.noise),
+        _merged(values.noise, settings.noise),
         _merged(windows, settings.windows),
         _merged(values.dilation, settings.dilation) if has_global_path else None,
         _merged(values.fuse, settings.fuse) if has_global_path else None,

@@ -1,63 +1,70 @@
-"""Times as people type them: `2.5s`, `2,5 seconds`, `0:05`, `1m30s`, `48f`, `frame 48`."""
+"""Times as people type them: `2.5s`, `2,5 seconds`, `0:05`, `1m30`, `48f`, `00:00:05:12`."""
 
 import math
 import re
 import unicodedata
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 MAX_TEXT = 200_000  # characters
 EXAMPLES = "such as 5s, 0:05 or 80f"
 
-_NUMBER = r"(?:\d+(?:[.,]\d+)?|\.\d+)"
+# Every repetition is bounded, so that matching takes linear time on any text.
+_WHOLE = r"\d{1,9}(?!\d)"
+_NUMBER = rf"(?:{_WHOLE}(?:[.,]{_WHOLE})?|\.{_WHOLE})"
 _SECONDS = r"(?:(?:seconds?|secs?|s)(?![^\W\d])|秒)"
 _MINUTES = r"(?:minutes?|mins?|m)(?![^\W\d])"
-_TIME = (
-    rf"\d+(?:[:：]\d\d(?!\d)){{1,2}}(?:[.,]\d+(?![\d:：]*[:：]\d\d[-–—~→ ]))?(?: ?{_SECONDS})?"
-    rf"|{_NUMBER} ?{_MINUTES}(?: ?{_NUMBER} ?{_SECONDS})?"
+_SIXTIETHS = r"[:：]\d\d(?!\d)"
+_NEXT_CLOCK = r"(?![\d:：]{0,9}[:：]\d\d[-–—~→ ])"  # then a comma separates, and is not decimal
+TIME = (
+    rf"{_WHOLE}(?:{_SIXTIETHS}){{2}}[:;]\d\d(?!\d)"
+    rf"|{_WHOLE}(?:{_SIXTIETHS}){{1,2}}(?:[.,]{_WHOLE}{_NEXT_CLOCK})?(?: ?{_SECONDS})?"
+    rf"|{_NUMBER} ?{_MINUTES}(?: ?{_NUMBER} ?{_SECONDS}|{_NUMBER})?"
     rf"|{_NUMBER} ?{_SECONDS}"
     rf"|{_NUMBER} ?(?:frames?|fr|f)(?![^\W\d])"
     rf"|frames? ?{_NUMBER}"
 )
-_TO = r" ?(?:[-–—~→]+>?|\.\.+|to\b) ?"
+DASHES = "-‐‑‒–—―−"
+_TO = rf"(?P<to> ?(?:[{DASHES}~〜→]{{1,3}}>?|\.{{2,3}}|…|(?:to|until|till?|through|thru)\b) ?)"
 # In a range one unit may serve both ends: `0-5s`, `frames 0-48`.
-_RANGE = (
-    rf"(?P<start>{_TIME}|{_NUMBER}){_TO}(?P<end>{_TIME}|end(?! ?[^\W\d])|end(?= and\b))"
-    rf"|(?P<first>frames? ?\d+){_TO}(?P<last>\d+)"
-)
-_LINE = re.compile(
-    rf"(?:[-*•–] )?[\[( ]*(?:at )?(?:{_RANGE}|(?P<at>{_TIME}|0(?![.,:：]?\d)))[\]) ]*"
-    r"(?P<cut>[-–—:,： ]*(?:\[cut\]|\(cut\)|cut ?(?:[:：]|[-–—] )))?[-–—:：=|>,; ]*(?P<prompt>.*)",
-    re.IGNORECASE,
+RANGE = (
+    rf"(?:from )?(?P<start>{TIME}|{_NUMBER}){_TO}"
+    rf"(?P<end>{TIME}|(?:the )?end(?:(?! ?[^\W\d])|(?= and\b))|(?P<last>{_WHOLE})(?![.,:：]\d))"
 )
 
 
-@dataclass(frozen=True)
-class Cue:
-    """One line of a timeline, in seconds."""
+class Time(NamedTuple):
+    """Frames stay apart from seconds until the frame rate is known."""
 
-    start: float
-    end: float
-    cut: bool
-    prompt: str
-    line: int
+    seconds: float = 0.0
+    frames: int = 0
+
+    def at(self, fps: float) -> float:
+        return self.seconds + self.frames / fps
 
 
-def _lines(text: str) -> list[tuple[int, str]]:
-    """The lines that say something, numbered as an editor would."""
+END = Time(math.inf)
+
+
+def lines(text: str) -> list[tuple[int, str]]:
+    """The lines that say something, numbered as an editor would. A tab stands for a wide gap."""
     if len(text) > MAX_TEXT:
         raise ValueError(f"The text has {len(text)} characters, and the limit is {MAX_TEXT}.")
-    lines = (" ".join(line.strip("\ufeff\u200b").split()) for line in text.splitlines())
-    return [(number, line) for number, line in enumerate(lines, 1) if line]
+    bare = (line.strip("\ufeff\u200b").strip() for line in text.splitlines())
+    spaced = (
+        re.sub(r"\s+", lambda gap: "\t" if gap[0][1:] or gap[0] == "\t" else " ", line)
+        for line in bare
+    )
+    return [(number, line) for number, line in enumerate(spaced, 1) if line]
 
 
-def _seconds(time: str, fps: float, unit_from: str = "") -> float:
-    time = unicodedata.normalize("NFKC", time).lower()
-    if time == "end":
-        return math.inf
+def time_of(typed: str, unit_from: str = "") -> Time:
+    time = unicodedata.normalize("NFKC", typed).lower()
+    if time.endswith("end"):
+        return END
     numbers = [float(number.replace(",", ".")) for number in re.findall(_NUMBER, time)]
     if re.fullmatch(_NUMBER, time) and numbers != [0]:
-        unit = re.sub(r"[\d.,:： ]", "", unit_from.lower())
-        if unit in ("", "end"):
+        unit = re.sub(r"[\d.,:;： ]", "", unit_from.lower())
+        if not unit or unit.endswith("end"):
             raise ValueError(f"'{time}' has no unit. Write a time {EXAMPLES}")
         time += unit
     if "f" in time:
@@ -65,72 +72,41 @@ def _seconds(time: str, fps: float, unit_from: str = "") -> float:
             raise ValueError(
                 f"'{time}' is not a plain whole number of frames. Write one such as 80f"
             )
-        return numbers[0] / fps
+        return Time(frames=int(numbers[0]))
     if "m" in time:
-        return 60 * numbers[0] + sum(numbers[1:])
-    if any(number >= 60 for number in numbers[1:]):
+        return Time(60 * numbers[0] + sum(numbers[1:]))
+    clock, frames = numbers[:3], int(sum(numbers[3:]))
+    if any(number >= 60 for number in clock[1:]):
         raise ValueError(f"'{time}' is not a time: minutes and seconds go up to 59")
-    return sum(number * 60**place for place, number in enumerate(reversed(numbers)))
+    return Time(sum(number * 60**place for place, number in enumerate(reversed(clock))), frames)
 
 
-def _range(match: re.Match[str], fps: float) -> tuple[float, float]:
-    start, end = match["start"] or match["first"], match["end"] or match["last"]
-    seconds = _seconds(start, fps, end), _seconds(end, fps, start)
-    if seconds[1] <= seconds[0]:
-        raise ValueError(f"'{end}' does not come after '{start}'. Put the earlier time first")
-    return seconds
-
-
-def _cue(number: int, line: str, fps: float) -> Cue:
-    match = _LINE.fullmatch(line)
-    if not match:
-        raise ValueError(f"it does not begin with a time, {EXAMPLES}")
-    if not match["prompt"]:
-        raise ValueError("it has a time but no prompt. Put both on one line")
-    if match["end"] and re.search(r" [-–—] \d+0s \w", line[: match.start("prompt") + 1]):
+def range_of(match: re.Match[str]) -> tuple[Time, Time]:
+    """`frames 0-79` names its last frame, so it ends at frame 80."""
+    start, end = time_of(match["start"], match["end"]), time_of(match["end"], match["start"])
+    if match["last"] and match["start"].lower().startswith("frame"):
+        end = Time(frames=end.frames + 1)
+    if end.seconds <= start.seconds and end.frames <= start.frames:
         raise ValueError(
-            f"'{match['end']}' may be an end time or a decade. Put a colon before the prompt"
+            f"'{match['end']}' does not come after '{match['start']}'. Put the earlier time first"
         )
-    start, end = (_seconds(match["at"], fps), math.nan) if match["at"] else _range(match, fps)
-    return Cue(start, end, bool(match["cut"]), match["prompt"], number)
+    return start, end
 
 
-def cues(text: str, fps: float) -> list[Cue]:
-    """A timeline's lines in order of time. One that names no end lasts until the next begins."""
+def ranges(text: str) -> list[tuple[Time, Time]]:
+    """Ranges such as `0-2s, 0:06-end`."""
+    pattern = re.compile(rf"(?:[,;，； ]|and\b){{0,6}}(?:{RANGE})[,;，；. ]{{0,6}}", re.IGNORECASE)
     found = []
-    for number, line in _lines(text):
-        try:
-            found.append(_cue(number, line, fps))
-        except ValueError as error:
-            raise ValueError(f"Line {number} ('{line[:40]}'): {error}.") from None
-    if not found:
-        raise ValueError(
-            "The timeline is empty. Write one prompt a line, such as '0s: a dog sleeps'."
-        )
-    found.sort(key=lambda cue: cue.start)
-    ended = []
-    for cue, following in zip(found, [*found[1:], None], strict=True):
-        if following and following.start == cue.start:
-            raise ValueError(
-                f"Lines {cue.line} and {following.line} both start at {cue.start:g} s. Join them, "
-                "or move one."
-            )
-        end = following.start if following else math.inf
-        ended.append(replace(cue, end=end) if math.isnan(cue.end) else cue)
-    return ended
-
-
-def ranges(text: str, fps: float) -> list[tuple[float, float]]:
-    """Ranges such as `0-2s, 0:06-end`, in seconds."""
-    pattern, found = re.compile(rf"(?:[,;，； ]|and\b)*(?:{_RANGE})[,;，；. ]*", re.IGNORECASE), []
-    for number, line in _lines(text):
-        position = 0
+    for number, line in lines(text):
+        line, position = line.replace("\t", " "), 0
         try:
             while position < len(line):
                 if not (match := pattern.match(line, position)):
                     raise ValueError("that is not a range of times, such as 0s-2s or 0:06-end")
-                found.append(_range(match, fps))
+                found.append(range_of(match))
                 position = match.end()
         except ValueError as error:
-            raise ValueError(f"Line {number} ('{line[position:][:40]}'): {error}.") from None
+            raise ValueError(
+                f"Line {number} ('{line[position : position + 40]}'): {error}."
+            ) from None
     return found

@@ -1,34 +1,40 @@
 """Prompts over time: the spans that users give, and the parts that they cut the video into."""
 
 import math
+from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 from .timebase import Timebase
+from .timecodes import Time
 
 
 @dataclass(frozen=True)
 class Span:
-    """When a prompt applies, in seconds."""
+    """When a prompt applies."""
 
-    start: float
-    end: float  # math.inf: until the video ends
-    fps: float
-    fade: float = 0.0  # the length of the crossfade at each end
+    start: Time
+    end: Time
+    fps: float = 0.0  # 0: the video's own
+    fade: float = 0.0  # the seconds of the crossfade at each end
     cut: bool = False  # a new shot begins at `start`
 
     def __post_init__(self) -> None:
-        if self.end <= self.start:
-            raise ValueError(
-                f"A prompt span ends at {self.end:g} s, which is not after its start at "
-                f"{self.start:g} s. Raise end_seconds, or set it to 0 for the end of the video."
-            )
+        if self.fps or not (self.start.frames or self.end.frames):
+            self.frames(self.fps or 1)
 
-    def latents(self, timebase: Timebase, length: int) -> range:
-        frames = timebase.frames(length)
-        start, stop = (min(time * self.fps, frames) for time in (self.start, self.end))
-        return range(timebase.nearest_boundary(start), timebase.nearest_boundary(stop))
+    def frames(self, fps: float) -> tuple[float, float]:
+        rate = self.fps or fps
+        start, end = self.start.at(rate), self.end.at(rate)
+        if end <= start:
+            raise ValueError(
+                f"A prompt span ends at {end:g} s, which is not after its start at {start:g} s. "
+                "Raise end_seconds, or set it to 0 for the end of the video. On a timeline that "
+                "mixes frames and seconds, put the lines in order, or set fps."
+            )
+        return start * rate, end * rate
 
 
 @dataclass(frozen=True)
@@ -57,41 +63,55 @@ def _ramp(inside: float, fade: float) -> float:
     return min(1.0, 0.5 + inside / max(fade, 1.0))
 
 
-def split(spans: Collection[Span], timebase: Timebase, length: int) -> list[Part]:
+def split(spans: Collection[Span], timebase: Timebase, length: int, fps: float = 1.0) -> list[Part]:
     """The video cut at every span's edges. With no spans, it is one part."""
-    ranges = {span: span.latents(timebase, length) for span in spans}
+    ranges = _latents(spans, timebase, length, fps)
     fades = dict.fromkeys((0, length), 0.0)
+    opening: defaultdict[int, list[Span]] = defaultdict(list)
     for span, latents in ranges.items():
-        if not latents:
-            raise ValueError(_unused(span, timebase, length))
+        opening[latents.start].append(span)
         for edge in (latents.start, latents.stop):
-            fade = span.fade * span.fps / timebase.frames_per_latent
+            fade = span.fade * (span.fps or fps) / timebase.frames_per_latent
             fades[edge] = max(fades.get(edge, 0.0), fade)
     cuts = sorted({0, length} | {latents.start for span, latents in ranges.items() if span.cut})
     fades |= dict.fromkeys(cuts, 0.0)
-    return [
-        Part(
-            range(start, stop),
-            next(range(a, b) for a, b in pairwise(cuts) if start < b),
-            frozenset(span for span, latents in ranges.items() if start in latents),
-            fades[start],
-            fades[stop],
-        )
-        for start, stop in pairwise(sorted(fades))
-    ]
+    parts, running = [], frozenset[Span]()
+    for start, stop in pairwise(sorted(fades)):
+        running = frozenset(span for span in (*running, *opening[start]) if start in ranges[span])
+        next_cut = bisect_right(cuts, start)
+        shot = range(cuts[next_cut - 1], cuts[next_cut])
+        parts.append(Part(range(start, stop), shot, running, fades[start], fades[stop]))
+    return parts
 
 
-def _unused(span: Span, timebase: Timebase, length: int) -> str:
-    duration, latent = timebase.frames(length) / span.fps, timebase.frames_per_latent / span.fps
-    if span.start > duration - latent:
+def _latents(
+    spans: Collection[Span], timebase: Timebase, length: int, fps: float
+) -> dict[Span, range]:
+    total, frames = timebase.frames(length), {span: span.frames(fps) for span in spans}
+    starts = {start for start, _ in frames.values() if start < total}
+
+    def edge(frame: float) -> int:
+        """A prompt that starts within the last latent gets that latent."""
+        nearest = timebase.nearest_boundary(min(frame, total))
+        return min(nearest, length - 1) if frame in starts else nearest
+
+    ranges = {span: range(*map(edge, own)) for span, own in frames.items()}
+    for span, latents in ranges.items():
+        if not latents:
+            raise ValueError(_unused(*frames[span], span.fps or fps, timebase, total))
+    return ranges
+
+
+def _unused(start: float, end: float, fps: float, timebase: Timebase, total: int) -> str:
+    if start >= total:
         return (
-            f"A prompt starts at {span.start:g} s, but the video ends at {duration:.2f} s "
-            f"({timebase.frames(length)} frames at {span.fps:g} fps). Make the video longer, "
-            "move the prompt, or check fps."
+            f"A prompt starts at {start / fps:g} s, but the video ends at {total / fps:.2f} s "
+            f"({total} frames at {fps:g} fps). Make the video longer, move the prompt, or "
+            "check fps."
         )
     return (
-        f"The prompt from {span.start:g} s to {span.end:g} s is shorter than one latent "
-        f"({latent:.2f} s), so it would be lost. Make it longer."
+        f"The prompt from {start / fps:g} s to {end / fps:g} s is shorter than one latent "
+        f"({timebase.frames_per_latent / fps:.2f} s), so it would be lost. Make it longer."
     )
 
 

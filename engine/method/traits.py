@@ -11,6 +11,7 @@ class Audio:
 
     axis: int
     per_second: float
+    sets_the_rate: bool = False  # the model takes any frame rate, so the lengths tell which
 
 
 @dataclass(frozen=True)
@@ -25,3 +26,4 @@ class Traits:
     window_multiple: int = 1
     no_dilation: str | None = None  # why dilated clips would be wrong
     pass_windows: float = 0  # the longest pass that attends in bands; 0 if there can be none
+    longest_seconds: float = 0  # if it was also trained on clips longer than `trained_frames`

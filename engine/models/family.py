@@ -21,7 +21,7 @@ COMMON: dict[str, Rule] = {
         (
             *("c_crossattn", "crossattn_controlnet", "attention_mask", "txt_byt5", "y"),
             *("clip_fea", "guidance", "ofs", "ref_audio", "ref_latent"),
-            *("reference_latent", "reference_motion", "time_dim_concat"),
+            *("reference_latent", "time_dim_concat"),
         ),
         whole,
     ),
@@ -54,3 +54,5 @@ class Family(Traits):
     given: Callable[[Cond], Sequence[int]] = concatenated  # the slots that show a given frame
     # Why a cond, or the noise mask, rules out bands.
     obstacle: Callable[[Cond, Tensor | None], str | None] = lambda cond, mask: None
+    # The sound that goes with a latent, if only the model itself can say.
+    heard: Callable[[int], Sequence[int]] | None = None

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import comfy.utils
@@ -15,6 +16,7 @@ from .others import UNET
 from .view import View
 
 MAX_FRAMES = 20_000
+COMMON_RATES = (8, 10, 12, 15, 16, 20, 24, 25, 30, 48, 50, 60)
 
 
 def streams_of(samples: Any) -> list[Tensor]:
@@ -45,7 +47,7 @@ class Layout:
     shapes: tuple[torch.Size, ...]
     references: int
     guided: tuple[int, ...]  # the latent that each guide shows
-    fps: float
+    conditioned_fps: float | None  # the rate that the model is told
 
     @classmethod
     def of(cls, family: Family, shapes: Sequence[torch.Size], conds: Sequence[Cond]) -> "Layout":
@@ -62,7 +64,7 @@ class Layout:
             tuple(shapes),
             int(max(map(family.references, conds), default=0)),
             tuple(guided),
-            next((cond["frame_rate"] for cond in conds if cond.get("frame_rate")), family.fps),
+            next((cond["frame_rate"] for cond in conds if cond.get("frame_rate")), None),
         )
 
     def __post_init__(self) -> None:
@@ -90,6 +92,20 @@ class Layout:
     @property
     def frames(self) -> int:
         return self.family.timebase.frames(self.length)
+
+    @cached_property
+    def fps(self) -> float:
+        """The conditioning's rate, or the one at which the sound fits, or the model's usual."""
+        audio = self.family.audio
+        if self.conditioned_fps or audio is None or len(self.shapes) == 1:
+            return self.conditioned_fps or self.family.fps
+        sound = self.shapes[1][audio.axis]
+        misfits = {
+            rate: abs(self.frames * audio.per_second / rate - sound)
+            for rate in (self.family.fps, *COMMON_RATES)
+        }
+        best = min(misfits, key=misfits.__getitem__)
+        return best if audio.sets_the_rate and misfits[best] < 2 else self.family.fps
 
     @property
     def axes(self) -> tuple[int, ...]:
@@ -143,6 +159,12 @@ class Layout:
         audio, timebase = self.family.audio, self.family.timebase
         if audio is None or len(self.shapes) == 1:
             return []
+        if self.family.heard:
+            return [
+                (index, slot)
+                for slot, latent in enumerate(latents)
+                for index in self.family.heard(latent)
+            ]
         total, per_frame = self.shapes[1][audio.axis], audio.per_second / self.fps
         per_latent = per_frame * timebase.frames_per_latent
         natural = round(timebase.frames(len(latents)) * per_frame)
@@ -172,7 +194,7 @@ class Layout:
                 f"{family.name} packs {len(self.shapes)} streams into its latent, and Diff-VF "
                 "does not know how they line up in time. Sample it without Diff-VF."
             )
-        if family.audio and len(self.shapes) > 1:
+        if family.audio and len(self.shapes) > 1 and not family.heard:
             sound = self.shapes[1][family.audio.axis] / family.audio.per_second
             if abs(sound - self.frames / self.fps) > 1:
                 raise ValueError(

@@ -226,6 +226,7 @@ FAMILIES = {
         tokens=LTX2Tokens,
         pass_windows=3,
         obstacle=_obstacle,
-        audio=Audio(axis=2, per_second=25),
+        audio=Audio(axis=2, per_second=25, sets_the_rate=True),
+        longest_seconds=20,
     ),
 }

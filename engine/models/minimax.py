@@ -10,7 +10,7 @@ from ..method.timebase import Timebase
 from ..method.traits import Audio
 from . import rules
 from .family import Cond, Family
-from .rules import CondError, Timed
+from .rules import Timed
 from .tokens import (
     REFERENCES,
     Args,
@@ -28,23 +28,67 @@ from .tokens import (
 from .view import View
 
 TIMEBASE = Timebase((1, 4, 4, 4, 4), remainder=2)
+FPS, SOUND = 24, Audio(axis=3, per_second=40)
 
 
 def keyframes(payload: dict[str, Any], view: View) -> dict[str, Any]:
-    """Each keyframe goes to the windows that hold its frame, at its place in them."""
-    for keyframe in payload.get("keyframes", ()):
-        if keyframe.get("audio_latent") is not None or keyframe["latent"].shape[2] > 1:
-            raise CondError("has a keyframe with sound or several frames. Use still keyframes.")
+    """Each keyframe goes to the calls that hold its time, at its place in them."""
     inside = [
-        {**keyframe, "resolved_frame_index": frame}
+        own
         for keyframe in payload.get("keyframes", ())
-        if (frame := _frame_in(view, keyframe["resolved_frame_index"])) is not None
+        for own in (_picture_in(view, keyframe), _sound_in(view, keyframe))
+        if own
     ]
-    count = TIMEBASE.frames(len(view.latents))
-    references = [ref["latent"] for ref in payload.get("refs", ()) if "latent" in ref]
-    images = [keyframe["latent"] for keyframe in inside] + references
-    own = {"keyframes": inside, "frame_count": count, "cond_video_latents": images}
-    return {**payload, **own, "layout": None}  # without one, the model builds this call's own
+    given = [*inside, *payload.get("refs", ())]
+    return {
+        **payload,
+        "keyframes": inside,
+        "frame_count": TIMEBASE.frames(len(view.latents)),
+        "cond_video_latents": [own["latent"] for own in given if own.get("latent") is not None],
+        "cond_audio_latents": [
+            own["audio_latent"] for own in given if own.get("audio_latent") is not None
+        ],
+        "layout": None,  # without one, the model builds this call's own
+        "identity": object(),  # ComfyUI batches conds that are equal, and the model takes no batch
+    }
+
+
+def _window_frames(view: View, keyframe: dict[str, Any]) -> tuple[int, int]:
+    """Where a window starts and stops, counted from the keyframe."""
+    start = TIMEBASE.frames(view.latents[0]) - keyframe["resolved_frame_index"]
+    return start, start + TIMEBASE.frames(len(view.latents))
+
+
+def _picture_in(view: View, keyframe: dict[str, Any]) -> dict[str, Any] | None:
+    if (latent := keyframe.get("latent")) is None:
+        return None
+    if latent.shape[2] == 1:
+        frame = _frame_in(view, keyframe["resolved_frame_index"])
+        return None if frame is None else {"resolved_frame_index": frame, "latent": latent}
+    start, stop = _window_frames(view, keyframe)
+    if stop <= 0 or start >= TIMEBASE.frames(latent.shape[2]):
+        return None
+    # A clip's positions follow the five-latent pattern, so it can only be entered at its start.
+    first = TIMEBASE.latent_at(max(start, 0)) // TIMEBASE.grid * TIMEBASE.grid
+    part = latent[:, :, first : TIMEBASE.latent_at(stop - 1) + 1]
+    return {"resolved_frame_index": TIMEBASE.frames(first) - start, "latent": part}
+
+
+def _sound_in(view: View, keyframe: dict[str, Any]) -> dict[str, Any] | None:
+    if (sound := keyframe.get("audio_latent")) is None:
+        return None
+    start, stop = _window_frames(view, keyframe)
+    first, last = (max(round(frame * SOUND.per_second / FPS), 0) for frame in (start, stop))
+    if not (part := sound[..., first:last]).numel():
+        return None
+    return {"resolved_frame_index": first * FPS / SOUND.per_second - start, "audio_latent": part}
+
+
+def _obstacle(cond: Cond, mask: Any) -> str | None:
+    for keyframe in cond.get("minimax_keyframes") or ():
+        if keyframe.get("audio_latent") is not None or keyframe["latent"].shape[2] > 1:
+            return "a guide is a clip or has sound, which only a window can be cut from"
+    return None
 
 
 def _frame_in(view: View, frame: int) -> int | None:
@@ -62,11 +106,12 @@ def _given(cond: Cond) -> list[int]:
     return [
         TIMEBASE.latent_at(own["resolved_frame_index"])
         for own in cond.get("minimax_keyframes") or ()
+        if own.get("latent") is not None
     ]
 
 
 class MiniMaxTokens(Tokens):
-    """The prompts, keyframes, references, each channel of sound, then the video, in one attention."""
+    """The prompts, keyframes, references, each channel of sound and the video share attention."""
 
     blocks: ClassVar = {"double_block": "blocks"}
     attention_name = "attn"
@@ -130,10 +175,12 @@ FAMILIES = {
     "MiniMaxH3": Family(
         "MiniMax H3",
         124,
-        24,
+        FPS,
         TIMEBASE,
         {"minimax_payload": keyframes, "audio_denoise_mask": Timed(3, rules.audio)},
-        audio=Audio(axis=3, per_second=40),
+        audio=SOUND,
+        longest_seconds=362 / FPS,
+        obstacle=_obstacle,
         batches=False,
         tokens=MiniMaxTokens,
         pass_windows=4,

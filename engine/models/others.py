@@ -19,6 +19,16 @@ FAMILIES = {
     "Kandinsky5": Family(
         "Kandinsky 5", 121, 24, CAUSAL_4, {"time_dim_replace": Timed(2, may_end_early=True)}
     ),
+    # It restores clips of any length, so the window is the user's choice.
+    "SeedVR2": Family(
+        "SeedVR2",
+        None,
+        24,
+        CAUSAL_4,
+        {"condition": Timed(2)},
+        batches=False,
+        no_dilation="it restores each frame from its neighbours",
+    ),
     "SVD_img2vid": Family(
         "SVD", 14, 6, Timebase(), {"num_video_frames": rules.frame_count}, axis=0
     ),

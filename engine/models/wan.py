@@ -157,6 +157,7 @@ def _wan(name: str, frames: int, fps: float, timed: Mapping[str, Rule], **rest: 
 
 FAMILIES = {
     "WAN21": WAN,
+    "WAN21_FlowRVS": _wan("FlowRVS", 81, 16, {}, **WINDOWS_ONLY),
     "WAN22": _wan("2.2 5B", 121, 24, {}),
     "WAN21_Vace": _wan(
         "VACE",
@@ -176,7 +177,11 @@ FAMILIES = {
         "S2V",
         77,
         16,
-        {"audio_embed": Timed(3, four_per_latent), "control_video": Timed(2)},
+        {
+            "audio_embed": Timed(3, four_per_latent),
+            "control_video": Timed(2),
+            "reference_motion": rules.only_at_start,
+        },
         **WINDOWS_ONLY,
     ),
     "WAN22_Animate": _wan(

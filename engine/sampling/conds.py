@@ -25,12 +25,12 @@ def host_window(view: View, layout: Layout) -> IndexListContextWindow:
     return IndexListContextWindow(list(view.slots), dim=axis, total_frames=layout.shapes[0][axis])
 
 
-def _tensors(value: Any) -> Iterator[Tensor]:
+def tensors_in(value: Any) -> Iterator[Tensor]:
     if isinstance(value, Tensor):
         yield value
     elif isinstance(value, dict | list | tuple):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from _tensors(item)
+            yield from tensors_in(item)
 
 
 class CondCutter:
@@ -90,7 +90,7 @@ class CondCutter:
         if self.family.axis == 0 and isinstance(value, Tensor) and value.ndim:
             return rules.per_frame
         # A vector or a single picture cannot hold a timeline. Anything larger might.
-        for tensor in _tensors(value):
+        for tensor in tensors_in(value):
             if tensor.ndim > 2 and not (tensor.ndim == 5 and tensor.shape[2] == 1):
                 raise ValueError(
                     f"Diff-VF cannot tell how {type(self.model).__name__}'s input '{key}' (shape "

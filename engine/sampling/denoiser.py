@@ -7,7 +7,7 @@ from itertools import islice
 from torch import Tensor
 
 from ..method.calls import Call
-from ..method.plan import Plan, Step
+from ..method.plan import Plan, Step, Tie
 from ..models.layout import Layout
 from .events import Listener
 from .executor import Executor, Request, Work
@@ -25,7 +25,8 @@ class Denoiser:
             own: LocalPath({call: self.views[call] for call in own}, layout, known)
             for own in {tuple(plan.windows), tuple(plan.denser)}
         }
-        self.fuse = (Correct if plan.corrects else Blend)(plan, layout.video(known))
+        self.known = layout.video(known)
+        self.fuse = (Correct if plan.corrects else Blend)(plan, self.known)
 
     def __call__(self, request: Request, step: Step, listener: Listener) -> list[Tensor]:
         windows, calls = step.windows, step.calls
@@ -51,9 +52,12 @@ class Denoiser:
             dilated = ((call, [self._clip(call, own) for own in each]) for call, each in pending)
             videos = [self.layout.video(outputs[n]) for n in wanted]
             self.fuse(videos, dilated, step.fusion)
-        if step.ties_first_latent:
-            for video in (self.layout.video(outputs[n]) for n in wanted):
+        for video in (self.layout.video(outputs[n]) for n in wanted):
+            if step.tie is Tie.FIRST:
                 video[:, :, 0] = (video[:, :, -1] + video[:, :, 1]) / 2
+            elif step.tie is Tie.LAST:
+                given = self.known if 0 in self.plan.job.kept else video
+                video[:, :, -1] = given[:, :, 0]
         return outputs
 
     def _clip(self, call: Call, streams: Sequence[Tensor]) -> Tensor:

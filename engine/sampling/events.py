@@ -3,11 +3,10 @@
 from typing import Protocol
 
 from ..method.plan import Plan, Step
-from ..models.layout import Layout
 
 
 class Listener(Protocol):
-    def planned(self, plan: Plan, layout: Layout) -> None:
+    def planned(self, plan: Plan) -> None:
         """Sampling is about to follow `plan`."""
 
     def answered(self, step: Step, position: int) -> None:

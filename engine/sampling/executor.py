@@ -19,12 +19,13 @@ from ..method.timeline import Part
 from ..models.family import Cond
 from ..models.layout import Layout
 from ..models.view import View
-from . import prompts
 from .attention.hook import Order, with_bands
 from .conds import CondCutter, can_be_areas, confined
 from .other_patches import Options, OtherPatches, calls_at_once
+from .prompts import for_pass
 
 Conds = list[list[Cond] | None]
+Indexed = list[spans.Prompts | None]
 Answer = list[list[Tensor]]  # for each cond list, the x0 of each stream
 
 
@@ -70,31 +71,38 @@ class LocalExecutor:
     def answers(self, request: Request, works: Sequence[Work]) -> Iterator[Answer]:
         family = self.layout.family
         side_by_side = family.batches and can_be_areas(request.conds, family.unbatched)
+        prompts = indexed(request.conds)
         count = calls_at_once(request.options) if side_by_side else 1
         for _, group in groupby(works, key=lambda work: tuple(map(len, work.view.indices))):
             alike = list(group)
             for first in range(0, len(alike), count):
-                yield from self._at_once(request, alike[first : first + count])
+                yield from self._at_once(request, prompts, alike[first : first + count])
 
-    def inputs(self, conds: Conds, x: Tensor, work: Work) -> tuple[Conds, Tensor, list[torch.Size]]:
+    def inputs(
+        self, prompts: Indexed, x: Tensor, work: Work
+    ) -> tuple[Conds, Tensor, list[torch.Size]]:
         """One call's conds and tensor, and the shapes of that tensor's streams."""
         streams = self.layout.unpack(x)
         cut = list(map(take, streams, work.view.indices, self.layout.axes))
         shapes = [stream.shape for stream in cut]
         packed = cut[0] if len(cut) == 1 else comfy.utils.pack_latents(cut)[0]
-        chosen = [entries and self._prompts(entries, work) for entries in conds]
+        chosen = [None if own is None else self._prompts(own, work) for own in prompts]
         return self.cutter.cut(chosen, work.view, streams[0], shapes), packed, shapes
 
-    def _prompts(self, conds: list[Cond], work: Work) -> list[Cond]:
+    def _prompts(self, conds: spans.Prompts, work: Work) -> list[Cond]:
         call, kind = work.view.call, self.layout.family.tokens
         if not isinstance(call, Pass):
-            return spans.for_part(conds, self.parts[call.part])
+            return conds.for_part(self.parts[call.part])
         assert kind and work.band
+        if not conds.conds:
+            return []
         order_for = partial(Order, kind, work.view, work.band, work.progress)
-        return prompts.for_pass(conds, call, self.parts, kind, order_for)
+        return for_pass(conds, call, self.parts, kind, order_for)
 
-    def _at_once(self, request: Request, works: Sequence[Work]) -> Iterator[Answer]:
-        inputs = (self.inputs(request.conds, request.x, work) for work in works)
+    def _at_once(
+        self, request: Request, prompts: Indexed, works: Sequence[Work]
+    ) -> Iterator[Answer]:
+        inputs = (self.inputs(prompts, request.x, work) for work in works)
         conds, xs, shapes = zip(*inputs, strict=True)
         sigma = request.sigma[: len(xs[0])]  # one per batch item, or per frame; all are equal
         options = request.options
@@ -109,6 +117,10 @@ class LocalExecutor:
         for n, own_shapes in enumerate(shapes):
             own = [output.chunk(len(works), 2)[n] for output in outputs]
             yield [comfy.utils.unpack_latents(output, own_shapes) for output in own]
+
+
+def indexed(conds: Conds) -> Indexed:
+    return [None if entries is None else spans.Prompts(entries) for entries in conds]
 
 
 def _as_areas(calls: Sequence[Conds], shape: torch.Size) -> Conds:

@@ -1,23 +1,25 @@
 """How Diff-VF attaches to a model, and the wrapper around each sampler that uses that model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import torch
+from comfy.model_patcher import create_model_options_clone
 from comfy.patcher_extension import WrappersMP, add_wrapper_with_key
 from torch import Tensor
 
+from ..editing.hand_over import Start, handed_on, received
 from ..method.settings import Settings
 from ..models.family import Cond
 from ..models.layout import Layout
-from ..models.table import family_of
+from ..models.table import family_of, with_its_sound
 from .events import Listener
 from .hybrid_noise import with_hybrid_noise
-from .memory import reserve
 from .other_patches import refuse_context_windows, refuse_hidden_timelines
-from .prepare import KEY, prepare
+from .prepare import KEY, levels_of, prepare
 from .run import Run
 from .version import require_supported_host
 
@@ -48,42 +50,67 @@ def sample(
     latent_shapes: Sequence[torch.Size],
     **kwargs: Any,
 ) -> Tensor:
-    """The OUTER_SAMPLE wrapper. It installs the other hooks in options that last for one run."""
+    """The OUTER_SAMPLE wrapper. Another wrapper may call it more than once."""
     guider = executor.class_obj
-    patcher, options = guider.model_patcher, guider.model_options
-    refuse_context_windows(options)
-    proceed = partial(executor, latent_shapes=latent_shapes, **kwargs)
+    refuse_context_windows(guider.model_options)
+
+    def proceed(start: Start, sampler: Any, sigmas: Tensor) -> Tensor:
+        given = (start.noise, start.latent, sampler, sigmas, start.mask)
+        return executor(*given, *args, latent_shapes=latent_shapes, **kwargs)
+
+    start = Start(noise, latent, mask)
     if len(sigmas) < 2:  # no steps, as after a split at the very end
-        return proceed(noise, latent, sampler, sigmas, mask, *args)
-    conds = [cond for entries in guider.conds.values() for cond in entries]
-    layout = Layout.of(family_of(patcher.model), latent_shapes, conds)
-    run = Run(
-        partial(prepare, patcher, layout, _copied(guider.conds), sigmas.tolist(), mask),
-        layout,
-        patcher,
-        options[LISTENER](),
-    )
-    plan = run.plan
-    noise, sampler = with_hybrid_noise(plan, layout, noise, sampler)
-    if plan.splits:
-        layout.require_windowable()
-        refuse_hidden_timelines(patcher, options)
-        reserving = partial(reserve, plan, layout)
-        add_wrapper_with_key(WrappersMP.PREPARE_SAMPLING, KEY, reserving, options, True)
+        return proceed(start, sampler, sigmas)
+    patcher, conds = guider.model_patcher, _copied(guider.conds)
+    family = with_its_sound(family_of(patcher.model), patcher.model, latent_shapes)
+    layout = Layout.of(family, latent_shapes, [cond for own in conds.values() for cond in own])
+    first, *_, last = levels_of(patcher, sigmas.tolist())
+    start = received(start, layout, first)
+    planner = partial(prepare, patcher, layout, conds, sigmas.tolist(), start)
+    run = Run(planner, layout, patcher, guider.model_options[LISTENER]())
+    noise, sampler = with_hybrid_noise(run.plan, layout, noise, sampler)
+    start = replace(start, noise=noise)
     if run.guidance:
         sampler, sigmas = run.guidance.sampler(sampler), run.guidance.respaced(sigmas)
+    masked = start.mask is not None and "denoise_mask_function" not in guider.model_options
+    with _hooked(guider, run):
+        if masked and (run.plan.splits or start.keeps_ranges):
+            result = _keeping_clean(start, partial(proceed, sampler=sampler, sigmas=sigmas))
+        else:
+            result = proceed(start, sampler, sigmas)
+    return handed_on(result, start, last) if run.plan.splits else result
+
+
+@contextmanager
+def _hooked(guider: Any, run: Run) -> Iterator[None]:
+    """The run's other hooks go into a copy of the options, so that none outlives it."""
+    original, conds = guider.model_options, _copied(guider.conds)
+    options = {**create_model_options_clone(original), "context_handler": run}
+    if run.plan.splits:
+        run.layout.require_windowable()
+        refuse_hidden_timelines(guider.model_patcher, options)
+        add_wrapper_with_key(WrappersMP.PREPARE_SAMPLING, KEY, run.memory.reserve, options, True)
     add_wrapper_with_key(WrappersMP.SAMPLER_SAMPLE, KEY, run.start, options, True)
-    options["context_handler"] = run
-    if mask is None or not plan.splits or "denoise_mask_function" in options:
-        return proceed(noise, latent, sampler, sigmas, mask, *args)
-    # What a mask keeps goes from sampler to sampler clean, and returns bit for bit. ComfyUI would
-    # hand it on noisy, and the next sampler would keep that. So a later sampler noises it afresh.
-    kept = mask == 0
+    guider.model_options = options
+    try:
+        yield
+    finally:
+        guider.model_options, guider.conds = original, conds
+
+
+def _keeping_clean(start: Start, proceed: Callable[[Start], Tensor]) -> Tensor:
+    """What a mask keeps goes from sampler to sampler clean, and returns bit for bit.
+
+    ComfyUI would hand it on noisy, and the next sampler would keep that. So a later sampler noises
+    it afresh.
+    """
+    assert start.mask is not None
+    kept, noise = start.mask == 0, start.noise
     if not noise.any():
         drawn = torch.randn(noise.shape, generator=torch.Generator().manual_seed(0))
         noise = drawn.to(noise) * kept.to(noise.device)
-    result = proceed(noise, latent, sampler, sigmas, mask, *args)
-    return torch.where(kept.to(result.device), latent.to(result), result)
+    result = proceed(replace(start, noise=noise))
+    return torch.where(kept.to(result.device), start.latent.to(result), result)
 
 
 def _copied(conds: dict[str, list[Cond]]) -> dict[str, list[Cond]]:

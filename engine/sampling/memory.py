@@ -1,45 +1,105 @@
-"""Telling ComfyUI how much memory a run needs: that of its largest call, not of the video."""
+"""A run's memory: that of its largest call, and of the few tensors that span the whole video."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
+import comfy.conds
+import comfy.samplers
+from torch import Tensor
+
+from ..editing import spans
 from ..method.plan import Plan
+from ..models.family import Cond
 from ..models.layout import Layout
+from .conds import tensors_in
 
 PASS_IN_WINDOWS = 2.2  # a pass runs in pieces, and needs at most the memory of this many windows
+# The noise, the latent, the mask, the state, the predictions and their sums, and a solver's past.
+WHOLE_LATENTS = 14
+SKIPPING_LATENTS = 4  # two earlier predictions for each prompt
+BEING_BUILT = 2  # copies of a cond that the model holds while it builds it
+FLOAT_BYTES = 4
+
+Conds = dict[str, list[Cond]]
 
 
-def reserve(
-    plan: Plan,
-    layout: Layout,
-    executor: Any,
-    model: Any,
-    shape: Any,
-    conds: Any,
-    *args: Any,
-    **kwargs: Any,
-) -> Any:
-    """The PREPARE_SAMPLING wrapper."""
-    spare = layout.length - plan.geometry.window
-    short = {
-        name: [layout.family.shortened(cond, spare) for cond in entries]
-        for name, entries in conds.items()
-    }
-    real_model, _, *rest = executor(model, _largest_call(plan, layout), short, *args, **kwargs)
-    return real_model, conds, *rest
+class Memory:
+    """ComfyUI builds a control video on the device once for each prompt. Here they share one."""
 
+    def __init__(self, plan: Plan, layout: Layout) -> None:
+        self.plan, self.layout = plan, layout
+        self.held_back: Conds = {}
 
-def _largest_call(plan: Plan, layout: Layout) -> list[int]:
-    views = [layout.view(call) for call in plan.every_call]
-    share = 1.0
-    if plan.band and views:
-        share = min(
-            1.0, PASS_IN_WINDOWS * plan.band.window / max(len(view.latents) for view in views)
-        )
-    shapes = [list(shape) for shape in layout.shapes]
-    for stream, (shape, axis) in enumerate(zip(shapes, layout.axes, strict=True)):
-        longest = max((len(view.indices[stream]) for view in views), default=1)
-        shape[axis] = math.ceil(longest * share)
-    if len(shapes) == 1:
-        return shapes[0]
-    return [shapes[0][0], 1, sum(math.prod(shape[1:]) for shape in shapes)]
+    def reserve(
+        self, executor: Any, patcher: Any, shape: Any, conds: Conds, *args: Any, **kwargs: Any
+    ) -> Any:
+        """The PREPARE_SAMPLING wrapper."""
+        layout = self.layout
+        spare = layout.length - self.plan.geometry.window
+        short = {
+            name: [layout.family.shortened(cond, spare) for cond in entries]
+            for name, entries in conds.items()
+        }
+        self.held_back = {name: own[1:] for name, own in conds.items() if self._can_share(own)}
+        first = {name: own[:1] if name in self.held_back else own for name, own in conds.items()}
+        # ComfyUI's estimate is proportional to this shape, and is all that it can be told.
+        call = self._largest_call()
+        axis = 2 if len(layout.shapes) > 1 else layout.family.axis
+        extra = self._whole_video_bytes(first) / patcher.model.memory_required(call)
+        call[axis] = math.ceil(call[axis] * (1 + extra))
+        model, _, *rest = executor(patcher, call, short, *args, **kwargs)
+        return model, first, *rest
+
+    def _can_share(self, conds: Sequence[Cond]) -> bool:
+        apart = any({"area", "control", "gligen"} & cond.keys() for cond in conds)
+        timed = any(map(spans.span_of, conds))
+        return timed and not apart and spans.differ_only_in_text(conds, self.layout.family)
+
+    def _largest_call(self) -> list[int]:
+        plan, layout = self.plan, self.layout
+        views = [layout.view(call) for call in plan.every_call]
+        share = 1.0
+        if plan.band and views:
+            longest = max(len(view.latents) for view in views)
+            share = min(1.0, PASS_IN_WINDOWS * plan.band.window / longest)
+        shapes = [list(shape) for shape in layout.shapes]
+        for stream, (shape, axis) in enumerate(zip(shapes, layout.axes, strict=True)):
+            longest = max((len(view.indices[stream]) for view in views), default=1)
+            shape[axis] = math.ceil(longest * share)
+        if len(shapes) == 1:
+            return shapes[0]
+        return [shapes[0][0], 1, sum(math.prod(shape[1:]) for shape in shapes)]
+
+    def _whole_video_bytes(self, conds: Conds) -> int:
+        windows = self.plan.settings.windows
+        latents = WHOLE_LATENTS + (SKIPPING_LATENTS if windows and windows.reuse else 0)
+        sizes = [
+            sum(tensor.numel() for tensor in tensors_in(cond) if tensor.ndim >= 5)
+            for entries in conds.values()
+            for cond in entries
+        ]
+        values = latents * sum(map(math.prod, self.layout.shapes)) + sum(sizes)
+        return FLOAT_BYTES * (values + BEING_BUILT * max(sizes, default=0))
+
+    def add_held_back(
+        self, guider: Any, noise: Tensor, latent: Tensor, mask: Tensor | None, seed: int
+    ) -> None:
+        """Builds the other prompts one at a time, and keeps only what is new in each."""
+        for name, entries in self.held_back.items():
+            first = guider.conds[name][0]["model_conds"]
+            for cond in entries:
+                (built,) = comfy.samplers.process_conds(
+                    guider.inner_model,
+                    noise,
+                    {name: [cond]},
+                    noise.device,
+                    latent,
+                    mask,
+                    seed,
+                    self.layout.shapes,
+                )[name]
+                for key, value in built["model_conds"].items():
+                    if key in first and comfy.conds.is_equal(value.cond, first[key].cond):
+                        built["model_conds"][key] = first[key]
+                guider.conds[name].append(built)

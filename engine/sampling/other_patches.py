@@ -1,6 +1,8 @@
 """Other patches on the same model that hold a timeline or a memory of their own."""
 
 import copy
+import inspect
+from contextlib import suppress
 from typing import Any
 
 from comfy.patcher_extension import WrappersMP
@@ -23,28 +25,56 @@ def refuse_context_windows(options: Options) -> None:
         )
 
 
+# By the key that each leaves in the transformer's options.
+OWN_CLOCKS = {
+    "audio_embeds": "InfiniteTalk holds its audio and first frames inside the model, so every "
+    "window would replay the opening. Remove the Diff-VF nodes, and extend the video with "
+    "InfiniteTalk's own previous_frames input.",
+    "promptrelay_mask_fn": "Prompt Relay and LTX Director would replay their whole timeline in "
+    "every window. Remove that node, and use Prompt Timeline.",
+    "rel_l1_thresh": "TeaCache would hand one window's result to another. Remove it, and use the "
+    "fast preset or EasyCache.",
+    "enhance_weight": "Enhance-A-Video is set up for the whole video's length, and the model sees "
+    "less at a time. Remove it.",
+    "animate2_cache": "Wan Animate 2 Cache would keep a copy of the pose branch for every window, "
+    "which fills the memory. Remove it.",
+}
+
+
 def refuse_hidden_timelines(patcher: Any, options: Options) -> None:
-    """These patches keep time on their own, out of reach, and would replay it in every window."""
+    """These patches keep time or a memory of their own, out of our reach."""
     inner = options["transformer_options"]
     if patcher.get_additional_models_with_key("ADE"):
         raise ValueError(
             "AnimateDiff-Evolved tells its motion module the whole video's length, so Diff-VF "
             "cannot give it windows. Use its own context options, without the Diff-VF nodes."
         )
-    replaced = [
-        patch for group in inner.get("patches_replace", {}).values() for patch in group.values()
-    ]
+    for key, message in OWN_CLOCKS.items():
+        if key in inner:
+            raise ValueError(message)
+    replaced = (
+        own for group in inner.get("patches_replace", {}).values() for own in group.values()
+    )
     if any("MiniMaxH3FunControl" in type(patch).__name__ for patch in replaced):
         raise ValueError(
             "MiniMax H3 Fun Control would give every window the start of its control video. "
             "Remove it, or the Diff-VF nodes."
         )
-    if "audio_embeds" in inner:
+    if "nabla" in getattr(inner.get("optimized_attention_override"), "__name__", ""):
         raise ValueError(
-            "InfiniteTalk holds its audio and first frames inside the model, so every window "
-            "would replay the opening. Remove the Diff-VF nodes, and extend the video with "
-            "InfiniteTalk's own previous_frames input."
+            "NABLA attention is set up for the whole video's length, and the model sees less at a "
+            "time. Remove it: the balanced and fast presets already make attention sparse."
         )
+    if any(_closes_over(patch, "mask_fn") for patch in patcher.object_patches.values()):
+        raise ValueError(OWN_CLOCKS["promptrelay_mask_fn"])
+
+
+def _closes_over(patch: Any, name: str) -> bool:
+    """On Wan, Prompt Relay leaves no key, only a cross-attention that holds its mask function."""
+    with suppress(TypeError, ValueError):  # it is no function, or is still being defined
+        held = inspect.getclosurevars(patch).nonlocals
+        return name in held or any(name in getattr(own, "__dict__", ()) for own in held.values())
+    return False
 
 
 def obstacle_to_bands(patcher: Any, family: Family) -> str | None:

@@ -18,14 +18,14 @@ OrderFor = Callable[[Sequence[int], Sequence[Shares]], Order]
 
 
 def for_pass(
-    conds: Sequence[Cond],
+    conds: spans.Prompts,
     call: Pass,
     parts: Sequence[Part],
     kind: type[Tokens],
     order_for: OrderFor,
 ) -> list[Cond]:
     indices = sorted({index for mix in call.mixes for index, _ in mix})
-    chosen = {index: spans.for_part(conds, parts[index]) for index in indices}
+    chosen = {index: conds.for_part(parts[index]) for index in indices}
     if len({tuple(map(id, own)) for own in chosen.values()}) == 1:
         whole = [{0: 1.0}] * len(call.latents)
         return [_ordered(cond, order_for([_length(cond)], whole)) for cond in chosen[indices[0]]]

@@ -1,7 +1,6 @@
 """The state of one run."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -15,7 +14,8 @@ from ..models.levels import noise_level
 from .attention.blocks import AttentionBypassed
 from .denoiser import Denoiser
 from .events import Listener
-from .executor import LocalExecutor, Request, Work
+from .executor import LocalExecutor, Request, Work, indexed
+from .memory import Memory
 from .source_guidance import SourceGuidance
 from .step_skipping import StepSkipper
 
@@ -30,6 +30,7 @@ class Run:
         self.plan = plan = prepare()
         self.model = patcher.model
         self.model_sampling = patcher.get_model_object("model_sampling")
+        self.memory = Memory(plan, layout)
         self.denoiser: Denoiser | None = None
         self.guidance: SourceGuidance | None = None
         if plan.settings.guidance:
@@ -49,6 +50,7 @@ class Run:
     ) -> Tensor:
         """The SAMPLER_SAMPLE wrapper: the conds and the latent are now in the model's own form."""
         self.guider, self.latent = guider, latent
+        self.memory.add_held_back(guider, noise, latent, mask, extra.get("seed"))
         self._follow_plan()
         if self.guidance:
             self.guidance.start(sigmas, noise, latent, mask)
@@ -58,7 +60,7 @@ class Run:
         if self.plan.splits:
             self.denoiser = self._denoiser(list(self.guider.conds.values()), self.latent)
         self.skipper = StepSkipper(self.plan, self.guider)
-        self.listener.planned(self.plan, self.layout)
+        self.listener.planned(self.plan)
 
     def _denoiser(self, conds: Any, latent: Tensor) -> Denoiser:
         layout = self.layout
@@ -66,8 +68,9 @@ class Run:
         cutter = executor.cutter
         # Cut the video's end once for each prompt, so that a bad cond stops the run now.
         end = tuple(range(layout.length - self.plan.geometry.window, layout.length))
+        prompts = indexed(conds)
         for part in range(len(self.plan.parts)):
-            executor.inputs(conds, latent, Work(layout.view(Call(end, (), part))))
+            executor.inputs(prompts, latent, Work(layout.view(Call(end, (), part))))
         keys = ", ".join(sorted(cutter.left_to_host))
         if keys and self.plan.band:
             self.plan = self.prepare(obstacle=f"only the model knows how to cut {keys}")
@@ -83,11 +86,19 @@ class Run:
         self, calc_cond_batch: Callable[..., list[Tensor]], *arguments: Any
     ) -> list[Tensor]:
         request = Request(calc_cond_batch, *arguments)
-        with suppress(AttentionBypassed):
-            return self._predict(request)
-        self.plan = self.prepare(obstacle="another node runs the model's attention in its own way")
-        self._follow_plan()
-        return self._predict(request)
+        # Some samplers keep their state in float64. ComfyUI's models answer in float32.
+        single = replace(request, x=request.x.float(), sigma=request.sigma.float())
+        try:
+            outputs = self._predict(single)
+        except AttentionBypassed:
+            outputs = None
+        if outputs is None:  # outside the handler, whose traceback would hold the pass's tensors
+            self.plan = self.prepare(
+                obstacle="another node runs the model's attention in its own way"
+            )
+            self._follow_plan()
+            outputs = self._predict(single)
+        return [output.to(request.x.dtype) for output in outputs]
 
     def _predict(self, request: Request) -> list[Tensor]:
         step = self.plan.step(noise_level(self.model_sampling, float(request.sigma[0])))

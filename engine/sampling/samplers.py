@@ -2,18 +2,67 @@
 
 import copy
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from functools import wraps
 from typing import Any
 
+import torch
 from comfy.k_diffusion.sampling import BrownianTreeNoiseSampler, default_noise_sampler
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
 
 def name_of(sampler: Any) -> str:
     function = getattr(sampler, "sampler_function", type(sampler))
     name = getattr(function, "__name__", type(function).__name__)
     return name.removeprefix("sample_").removesuffix("_function").replace("unipc", "uni_pc")
+
+
+def is_stock(sampler: Any) -> bool:
+    """Other packs add their names to ComfyUI's list, so the function's home is what counts."""
+    home = getattr(getattr(sampler, "sampler_function", None), "__module__", "")
+    return home.startswith("comfy.")
+
+
+class Around:
+    """The model as a sampler function sees it, with each call made inside a context."""
+
+    def __init__(
+        self, model: Any, context: Callable[[Tensor, Tensor], AbstractContextManager[None]]
+    ) -> None:
+        vars(self).update(_model=model, _context=context)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._model, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self._model, name, value)
+
+    def __call__(self, x: Tensor, sigma: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        with self._context(x, sigma):
+            return self._model(x, sigma, *args, **kwargs)
+
+
+class _ShapedDraws(TorchFunctionMode):
+    """While it is entered, Gaussian noise of one size is shaped as it is drawn."""
+
+    def __init__(self, size: torch.Size, shape: Callable[[Tensor], Tensor]) -> None:
+        super().__init__()
+        self.size, self.shape = size, shape
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        drawn = func in (torch.randn, torch.randn_like) and result.shape == self.size
+        return self.shape(result) if drawn else result
+
+    @contextmanager
+    def paused(self, x: Tensor, sigma: Tensor) -> Iterator[None]:
+        self.__exit__(None, None, None)
+        try:
+            yield
+        finally:
+            self.__enter__()
 
 
 def with_function(sampler: Any, function: Callable[..., Tensor]) -> Any:
@@ -23,10 +72,12 @@ def with_function(sampler: Any, function: Callable[..., Tensor]) -> Any:
 
 
 def with_step_noise(sampler: Any, shape: Callable[[Tensor], Tensor]) -> Any:
-    """`sampler`, with `shape` applied to the fresh noise of each step, if it lets us supply it."""
+    """`sampler`, with `shape` applied to the fresh noise of each step."""
     function = getattr(sampler, "sampler_function", None)
-    if function is None or "noise_sampler" not in inspect.signature(function).parameters:
+    if function is None:
         return sampler
+    if "noise_sampler" not in inspect.signature(function).parameters:
+        return sampler if is_stock(sampler) else _with_shaped_draws(sampler, shape)
     name = name_of(sampler)
 
     def sample(model: Any, x: Tensor, sigmas: Tensor, **options: Any) -> Tensor:
@@ -38,5 +89,16 @@ def with_step_noise(sampler: Any, shape: Callable[[Tensor], Tensor]) -> Any:
         draw = draw or default_noise_sampler(x, seed=seed)
         options["noise_sampler"] = lambda *interval, **named: shape(draw(*interval, **named))
         return function(model, x, sigmas, **options)
+
+    return with_function(sampler, sample)
+
+
+def _with_shaped_draws(sampler: Any, shape: Callable[[Tensor], Tensor]) -> Any:
+    """For samplers that have noise generators of their own, as RES4LYF's do."""
+
+    def sample(model: Any, x: Tensor, sigmas: Tensor, **options: Any) -> Tensor:
+        draws = _ShapedDraws(x.shape, shape)
+        with draws:
+            return sampler.sampler_function(Around(model, draws.paused), x, sigmas, **options)
 
     return with_function(sampler, sample)

@@ -1,10 +1,10 @@
 """Skip Residual Guidance (Eq. 10), on the model's predictions or, as printed, on the state."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-import comfy.samplers
 import torch
 from torch import Tensor
 
@@ -14,6 +14,7 @@ from ..method.settings import GuidanceMode
 from ..models.layout import Layout
 from ..models.levels import sigma_at
 from . import samplers
+from .schedule import unpadded
 from .source import fitted
 
 # A change to the model's input does not reach these samplers' state, or they take no fixed steps.
@@ -33,10 +34,13 @@ class SourceGuidance:
 
     def respaced(self, sigmas: Tensor) -> Tensor:
         """The schedule, with the steps that guidance has put into the plan."""
-        given = dict(zip(self.plan.job.levels, sigmas.tolist(), strict=True))
+        padded = sigmas.tolist()
+        steps = unpadded(padded)
+        given = dict(zip(self.plan.job.levels, padded[steps], strict=True))
         if all(level in given for level in self.plan.levels):
             return sigmas
-        return sigmas.new_tensor([self._sigma(level, given) for level in self.plan.levels])
+        padded[steps] = [self._sigma(level, given) for level in self.plan.levels]
+        return sigmas.new_tensor(padded)
 
     def _sigma(self, level: float, given: dict[float, float]) -> float:
         if level in given:
@@ -71,7 +75,7 @@ class SourceGuidance:
         if not self.on_state:
             return sampler
         name = samplers.name_of(sampler)
-        if name in LOSE_THE_STATE or name.removesuffix("_RF") not in comfy.samplers.SAMPLER_NAMES:
+        if name in LOSE_THE_STATE or not samplers.is_stock(sampler):
             raise ValueError(
                 f"Skip Residual Guidance's paper mode changes the sampler's state between steps, "
                 f"which {name} could lose. Set mode to layout, or use a sampler such as euler."
@@ -83,7 +87,9 @@ class SourceGuidance:
                 clean = self._noised(self.sigmas[0], self.noise, self.source)
                 scale = self._noised(self.sigmas[0], x.new_ones(()), x.new_zeros(()))
                 self.noise = (x - clean) / scale
-            x = sampler.sampler_function(_Watched(model, self._before_call), x, sigmas, **options)
+            x = sampler.sampler_function(
+                samplers.Around(model, self._before_call), x, sigmas, **options
+            )
             self._blend(x := x.contiguous(), len(self.sigmas) - 1)
             return x
 
@@ -92,12 +98,15 @@ class SourceGuidance:
     def _noised(self, sigma: float, noise: Tensor, clean: Tensor) -> Tensor:
         return self.model_sampling.noise_scaling(noise.new_tensor(sigma), noise, clean)
 
-    def _before_call(self, x: Tensor, sigma: float) -> None:
+    @contextmanager
+    def _before_call(self, x: Tensor, sigma: Tensor) -> Iterator[None]:
         """ComfyUI has no hook after a step, so the blend happens when the next step begins."""
+        now = float(sigma[0])
         for step in range(1, len(self.sigmas) - 1):
-            if math.isclose(sigma, self.sigmas[step], rel_tol=1e-5):
+            if math.isclose(now, self.sigmas[step], rel_tol=1e-5):
                 self._blend(x, step)
-                return
+                break
+        yield
 
     def _blend(self, x: Tensor, step: int) -> None:
         """Eq. 10 in place, on a state that has just reached `sigmas[step]`."""
@@ -107,17 +116,3 @@ class SourceGuidance:
             target = x.lerp(target, self.mask)
         for region, noised in zip(self._regions(x), self._regions(target), strict=True):
             region.lerp_(noised, weight)
-
-
-class _Watched:
-    """The model as a sampler function sees it, with a look at each input first."""
-
-    def __init__(self, model: Any, look: Callable[[Tensor, float], None]) -> None:
-        self._model, self._look = model, look
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._model, name)
-
-    def __call__(self, x: Tensor, sigma: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-        self._look(x, float(sigma[0]))
-        return self._model(x, sigma, *args, **kwargs)

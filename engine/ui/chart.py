@@ -19,7 +19,6 @@ ATTENTION_ROWS = 3
 @dataclass(frozen=True)
 class Chart:
     plan: Plan
-    fps: float  # the model's; a span's own rate takes its place
 
     @cached_property
     def working(self) -> list[Step]:
@@ -58,10 +57,6 @@ class Chart:
     def frames(self) -> int:
         return self.plan.job.model.timebase.frames(self.plan.geometry.length)
 
-    @property
-    def rate(self) -> float:
-        return next((span.fps for part in self.plan.parts for span in part.spans), self.fps)
-
     def video(self) -> str:
         window = self.plan.job.model.timebase.frames(self.plan.geometry.window)
         counts = sorted({len(self.windows), len(self.denser or self.windows)})
@@ -74,7 +69,7 @@ class Chart:
             keys = self.plan.job.model.timebase.frames(self.plan.band.keys)
             windows = f"{passes}, each frame attending to {keys}"
         clips = f" and {_count(len(self.clips), 'dilated clip')}" if self.clips else ""
-        return f"{self.frames} frames ({self.frames / self.rate:.1f} s) in {windows}{clips}"
+        return f"{self.frames} frames ({self.frames / self.plan.job.fps:.1f} s) in {windows}{clips}"
 
     def cost(self) -> str:
         """Against the same steps on one native clip, by the latents that the model is given."""
@@ -134,11 +129,11 @@ class Chart:
         return rows
 
     def _ticks(self) -> list[dict[str, float]]:
-        duration = self.frames / self.rate
+        duration = self.frames / self.plan.job.fps
         gap = next((s for s in TICK_SECONDS if duration / s < MOST_TICKS), duration // MOST_TICKS)
         # A label needs room on its right.
         times = (n * gap for n in range(int(0.9 * duration / gap) + 1))
-        return [{"seconds": time, "frame": round(time * self.rate)} for time in times]
+        return [{"seconds": time, "frame": round(time * self.plan.job.fps)} for time in times]
 
     def _curves(self) -> dict[str, list[float]]:
         """The weight on each step of whatever is in use."""

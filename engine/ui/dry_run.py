@@ -19,7 +19,12 @@ from ..models.table import family_of
 from .graph import MODEL_INPUTS, PATCHES, Graph
 
 MODEL_NODES = (*PATCHES, "ModelSamplingSD3")
-PROMPT_NODES = ("DiffVFPrompt", "ConditioningCombine", *names.PROMPT_NODES)
+PROMPT_NODES = (
+    "DiffVFPromptSpan",
+    "DiffVFPromptTimeline",
+    "ConditioningCombine",
+    *names.PROMPT_NODES,
+)
 SCHEDULE_NODES = (
     *("BasicScheduler", "BetaSamplingScheduler", *names.SCHEDULE_NODES),
     *("ManualSigmas", "SplitSigmas", "SplitSigmasDenoise"),
@@ -93,6 +98,12 @@ class DryRun:
         self.assumed.append(f"{family.timebase.frames(latents)} frames")
         return family.timebase.frames(latents)
 
+    @property
+    def adds_noise(self) -> bool:
+        sources = map(self.graph.kind, self.graph.upstream(self.node, ("noise",)))
+        switch = self.graph.input(self.node, "add_noise")
+        return switch not in ("disable", False) and "DisableNoise" not in sources
+
     def sigmas(self) -> list[float]:
         try:
             if "sigmas" in self.graph.inputs(self.node):
@@ -127,7 +138,7 @@ class DryRun:
             if kind == "CLIPTextEncode":
                 text = self.graph.input(node, "text")
                 return [[text if isinstance(text, str) else "", {}]]
-            if kind.startswith(PROMPT_NODES):
+            if kind in PROMPT_NODES:
                 links = {
                     n: self.graph.input(node, n) for n in inputs if n.startswith(PROMPT_INPUTS)
                 }

@@ -9,6 +9,9 @@ PATCHES = (
     *("DiffVFLongVideo", "DiffVFHybridNoiseInit", "DiffVFWeightedWindowSampler"),
     *("DiffVFTemporalExtendedSampler", "DiffVFLocalGlobalFuse", "DiffVFSkipResidualGuidance"),
 )
+PRIMITIVES = {
+    f"Primitive{kind}" for kind in ("Int", "Float", "Boolean", "String", "StringMultiline")
+}
 MODEL_INPUTS = ("guider", "model")
 
 
@@ -29,7 +32,7 @@ class Graph:
             return value
         if value[0] not in self.prompt:
             return None
-        if self.kind(value[0]).startswith("Primitive"):
+        if self.kind(value[0]) in PRIMITIVES:
             return self.input(value[0], "value")
         if self.kind(value[0]) == "ComfySwitchNode":
             switch = self.input(value[0], "switch")

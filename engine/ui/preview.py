@@ -3,10 +3,12 @@
 import asyncio
 from typing import Any
 
+import torch
 from aiohttp import web
 
+from ..editing.hand_over import SOURCE_SHOWS, Start
 from ..models.layout import Layout
-from ..sampling.prepare import prepare
+from ..sampling.prepare import levels_of, prepare
 from .chart import Chart
 from .dry_run import DryRun
 from .graph import PATCHES, Graph
@@ -16,8 +18,12 @@ from .report import log, running_server
 def _chart(dry: DryRun) -> Chart:
     family = dry.family
     shape: Any = (1, 1, family.timebase.latents(dry.frames), 1, 1)
-    layout = Layout(family, (shape,), 0, (), dry.conds[0].get("frame_rate") or family.fps)
-    return Chart(prepare(dry.model, layout, {"positive": dry.conds}, dry.sigmas()), layout.fps)
+    layout = Layout(family, (shape,), 0, (), dry.conds[0].get("frame_rate"))
+    sigmas = dry.sigmas()
+    # Below full noise the latent must be a video, unless an earlier sampler has begun it.
+    redraws = levels_of(dry.model, sigmas)[0] < SOURCE_SHOWS and dry.adds_noise
+    start = Start(torch.empty(0), torch.empty(0), None, redraws=redraws)
+    return Chart(prepare(dry.model, layout, {"positive": dry.conds}, sigmas, start))
 
 
 def _view(dry: DryRun) -> dict[str, Any]:

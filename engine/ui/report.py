@@ -8,7 +8,6 @@ from typing import Any
 from comfy_execution.utils import get_executing_context
 
 from ..method.plan import Plan, Step
-from ..models.layout import Layout
 from .chart import Chart
 from .dry_run import DryRun
 from .graph import Graph
@@ -28,8 +27,8 @@ class Report:
         self.address: dict[str, Any] = {}  # the workflow and nodes that show the chart, if any do
         self.made = 0
 
-    def planned(self, plan: Plan, layout: Layout) -> None:
-        self.chart = Chart(plan, layout.fps)
+    def planned(self, plan: Plan) -> None:
+        self.chart = Chart(plan)
         for note in plan.notes:
             log.warning("Diff-VF: %s", note)
         log.info("Diff-VF: %s; %s.", self.chart.video(), self.chart.cost())

@@ -3,8 +3,12 @@
 import pytest
 import torch
 from comfy.nested_tensor import NestedTensor
+from comfy.patcher_extension import WrappersMP
+from hypothesis import given
+from hypothesis import strategies as st
 from support.models import random_latent, tiny
 from support.running import advanced, long_video, sample, spied
+from support.scenes import ltx, with_sound
 
 from lab.host import run
 
@@ -21,12 +25,14 @@ def free(mask, axis=2):
     ("keep", "frames", "expected"),
     [
         ("0s-end", 65, range(13, 17)),
-        ("0-1s, 2s-end", 0, range(5, 8)),
+        ("0-1s, 2s-end", 0, range(4, 9)),
         ("frames 0-1", 0, range(1, 13)),
-        ("1s-99s", 0, range(4)),
+        ("frames 0-16", 0, range(5, 13)),
+        ("1s-99s", 0, range(5)),
+        ("0-1s, 1s-2s", 0, range(8, 13)),
     ],
 )
-def test_every_latent_with_a_kept_frame_is_masked(wan, keep, frames, expected):
+def test_a_latent_is_kept_if_all_of_its_frames_are(wan, keep, frames, expected):
     assert free(keeping(wan, random_latent(13), keep, length_frames=frames)["noise_mask"]) == list(
         expected
     )
@@ -43,7 +49,7 @@ def test_kept_ranges_come_back_unchanged(wan, sampler, preset):
         sampler_name=sampler,
     )
     same = [n for n in range(13) if torch.equal(result[:, :, n], untouched[:, :, n])]
-    assert same == [0, 1, 2, 3, 4, 8, 9, 10, 11, 12]
+    assert same == [0, 1, 2, 3, 9, 10, 11, 12]
     assert result.shape[2] == 21
     assert result.isfinite().all()
     assert torch.equal(old["samples"], untouched)
@@ -58,7 +64,7 @@ def test_redoing_a_quarter_costs_at_most_half(wan):
         latent = keeping(
             wan,
             random_latent(36),
-            f"frames 0-{4 * start - 3}" + f", {4 * start + 33}f-end" * (start < 27),
+            f"0-{4 * start - 3}f" + f", {4 * start + 33}f-end" * (start < 27),
         )
         assert free(latent["noise_mask"]) == list(range(start, start + 9))
         sample(model, latent)
@@ -69,7 +75,7 @@ def test_an_existing_mask_still_applies(wan):
     left_half = torch.tensor([1.0, 1, 0, 0]).expand(1, 4, 4)
     masked = run("SetLatentNoiseMask", samples=random_latent(9), mask=left_half)
     mask = keeping(wan, masked, "0-1s", length_frames=41)["noise_mask"]
-    assert mask[0, 0, :, 0].tolist() == [[0] * 4] * 5 + [[1, 1, 0, 0]] * 4 + [[1] * 4] * 2
+    assert mask[0, 0, :, 0].tolist() == [[0] * 4] * 4 + [[1, 1, 0, 0]] * 5 + [[1] * 4] * 2
 
 
 def test_frames_in_the_batch():
@@ -94,6 +100,7 @@ def test_sound_is_kept_and_extended_with_its_picture():
         ("0s-1s", 33, "length_frames is 33, and the latent already has 49"),
         ("5s-6s", 0, r"starts at 5 s, but the latent ends at 3\.06 s"),
         (" ", 0, "keep is empty"),
+        ("1s-1.1s", 0, "holds no whole latent"),
     ],
 )
 def test_bad_input(wan, keep, frames, message):
@@ -111,3 +118,94 @@ def test_kept_ranges_survive_a_schedule_split_over_two_samplers(wan):
     clean = wan.model.process_latent_in(old["samples"])[:, :, seen.slots[0]]
     noise = (seen.x[:, :, 0] - (1 - seen.sigma) * clean) / seen.sigma
     assert float(noise.std()) == pytest.approx(1, abs=0.15)
+
+
+@given(st.integers(5, 60), st.integers(1, 30))
+def test_every_frame_of_a_gap_is_made_again(first, count):
+    keep = f"0f-{first}f, {first + count}f-end"
+    latents = free(keeping(tiny("wan"), random_latent(25), keep)["noise_mask"])
+    assert latents == sorted({(frame + 3) // 4 for frame in range(first, first + count)})
+
+
+@pytest.mark.parametrize("latents", [9, 30], ids=["one window", "long"])
+@pytest.mark.parametrize("patched", [(True, True), (False, True), (True, False)])
+def test_kept_ranges_come_through_two_samplers_however_they_are_patched(wan, latents, patched):
+    old = random_latent(latents)
+    first, second = (long_video(wan, window_frames=0) if own else wan for own in patched)
+    result = advanced(second, advanced(first, keeping(wan, old, "0s-1s"), 0, 2), 2, 4)["samples"]
+    torch.testing.assert_close(result[:, :, :4], old["samples"][:, :, :4], atol=1e-5, rtol=0)
+    assert not torch.allclose(result[:, :, 4:], old["samples"][:, :, 4:], atol=0.1)
+
+
+def sampled(model, latent, **inputs):
+    """As the sampler node puts it out, with the mask still on it."""
+    return {**latent, "samples": sample(model, latent, **inputs)}
+
+
+def changed(before, after):
+    pairs = zip(before["samples"].unbind(2), after["samples"].unbind(2), strict=True)
+    return [n for n, pair in enumerate(pairs) if not torch.allclose(*pair, atol=1e-4)]
+
+
+def test_a_second_redo_replaces_the_first(wan):
+    once = sampled(long_video(wan), keeping(wan, random_latent(45), "0-3s, 5s-end"))
+    twice = sampled(long_video(wan), keeping(wan, once, "0-7s, 9s-end"))
+    assert changed(once, twice) == list(range(28, 37))
+
+
+@pytest.mark.parametrize("upscaled", [False, True])
+def test_an_enhancing_pass_after_an_extension_covers_all_of_it(wan, upscaled):
+    extended = sampled(long_video(wan), keeping(wan, random_latent(9), "0s-end", length_frames=65))
+    if upscaled:
+        extended = run("LatentUpscaleBy", samples=extended, scale_by=2.0)
+    model = run("DiffVFSkipResidualGuidance", model=long_video(wan), source=extended)
+    assert changed(extended, sampled(model, extended, denoise=0.7)) == list(range(17))
+
+
+def test_an_inpainting_mask_outlasts_kept_ranges(wan):
+    old = random_latent(13)
+    masked = run(
+        "SetLatentNoiseMask", samples=old, mask=torch.tensor([1.0, 1, 0, 0]).expand(1, 4, 4)
+    )
+    once = sampled(long_video(wan), keeping(wan, masked, "0-2s"))
+    twice = sampled(long_video(wan), keeping(wan, once, "1s-end"))
+    refined = sampled(long_video(wan), twice, denoise=0.5)
+    assert (changed(once, twice), changed(twice, refined)) == (list(range(5)), list(range(13)))
+    assert torch.equal(refined["samples"][..., 2:], old["samples"][..., 2:])
+
+
+def test_queueing_again_with_a_cached_mask_keeps_the_ranges_again(wan):
+    latent = keeping(wan, random_latent(13), "0-2s")
+    for seed in (1, 2):
+        assert changed(latent, sampled(long_video(wan), latent, seed=seed)) == list(range(8, 13))
+
+
+@pytest.mark.parametrize("fps", [24, 25, 30, 50])
+def test_seconds_follow_the_rate_at_which_the_sound_fits(fps):
+    *_, latent = with_sound(ltx(241, 1, width=64, fps=fps), 241, 1, fps)
+    video, sound = keeping(tiny("ltxav"), latent, "0-2s, 3s-end")["noise_mask"].unbind()
+    assert free(video) == sorted({(frame + 7) // 8 for frame in range(2 * fps, 3 * fps)})
+    assert free(sound)[0] <= 50 and free(sound)[-1] >= 74 and len(free(sound)) < 25 + 16 * 25 / fps
+
+
+def test_seconds_follow_the_conditioning_that_only_the_sampler_sees():
+    positive, negative, empty = ltx(241, 1, fps=50)
+    old = {"samples": torch.randn(empty["samples"].shape, generator=torch.manual_seed(0))}
+    model, conds = (
+        long_video(tiny("ltxv"), window_frames=0),
+        {"positive": positive, "negative": negative},
+    )
+    auto, typed = (keeping(model, old, "0-2s, 3s-end", fps=fps) for fps in (0.0, 16.0))
+    assert changed(old, sampled(model, auto, **conds)) == list(range(13, 20))
+    assert changed(old, sampled(model, typed, **conds)) == list(range(4, 7))
+
+
+def test_a_wrapper_that_samples_in_legs_with_fresh_noise_keeps_the_ranges_in_each(wan):
+    def two_legs(executor, noise, latent, sampler, sigmas, *rest, **options):
+        for leg in (sigmas, sigmas[1:]):
+            latent = executor(noise, latent, sampler, leg, *rest, **options)
+        return latent
+
+    wan.add_wrapper_with_key(WrappersMP.OUTER_SAMPLE, "legs", two_legs)
+    latent = keeping(wan, random_latent(13), "0-2s")
+    assert changed(latent, sampled(long_video(wan), latent)) == list(range(8, 13))

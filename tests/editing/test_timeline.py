@@ -223,3 +223,34 @@ def test_a_loop_mixes_the_last_prompt_into_the_first_only_at_the_join(wan):
 def test_long_videos_loop_survives_a_separate_window_node(wan):
     both, alone = long_video(windows(wan), loop=True), long_video(windows(wan, loop=True))
     assert torch.equal(sample(both, empty(12)), sample(alone, empty(12)))
+
+
+@pytest.mark.parametrize(
+    ("name", "extras", "fps"), [("wan", {}, 16), ("hv", {}, 24), ("hv", {"frame_rate": 12.0}, 12)]
+)
+def test_seconds_are_counted_at_the_videos_own_rate_unless_one_is_typed(name, extras, fps, caplog):
+    caplog.set_level("INFO")
+
+    def first_latent_of_the_second_prompt(typed):
+        timeline = run(
+            "DiffVFPromptTimeline",
+            clip=NumberReader(),
+            timeline="0s: take 0\n2s: take 1",
+            fps=typed,
+            fade_seconds=0.0,
+        )
+        positive = [
+            [own, {**more, **extras, "pooled_output": torch.zeros(1, 8)}] for own, more in timeline
+        ]
+        return [
+            round(value) for value in prompts_heard(windows(tiny(name)), positive, steps=1)[0]
+        ].index(1)
+
+    assert first_latent_of_the_second_prompt(0.0) == fps // 2 + 1
+    assert f"97 frames ({97 / fps:.1f} s)" in caplog.text
+    assert first_latent_of_the_second_prompt(16.0) == 9
+
+
+def test_a_prompt_just_before_the_end_gets_the_last_latent(wan):
+    heard, _ = prompts_heard(long_video(wan), combined(span(1, 0, 6), span(2, 6)))
+    assert heard == pytest.approx([1] * 24 + [2], abs=1e-3)

@@ -10,6 +10,7 @@ from diffvf.engine.method import bands
 from diffvf.engine.method.plan import Job
 from diffvf.engine.method.planning import make_plan
 from diffvf.engine.method.settings import LongVideo, Preset, Settings
+from diffvf.engine.method.timecodes import Time
 from diffvf.engine.method.timeline import Span, split
 from diffvf.engine.models.table import FAMILIES
 
@@ -30,7 +31,10 @@ def plans(draw, loop=st.booleans()):  # noqa: B008
     kept = frozenset(range(first, draw(st.integers(first, length - 1))))
     edges = sorted(draw(st.sets(st.integers(1, length - 1), max_size=3)))
     times = [0, *(WAN.timebase.frames(edge) for edge in edges), 4 * length]
-    spans = [Span(a, b, 1, draw(st.floats(0, 20)), draw(st.booleans())) for a, b in pairwise(times)]
+    spans = [
+        Span(Time(a), Time(b), 1, draw(st.floats(0, 20)), draw(st.booleans()))
+        for a, b in pairwise(times)
+    ]
     return plan_of(
         length,
         window,
@@ -62,8 +66,9 @@ def test_no_latent_sees_more_keys_or_greater_distances_than_in_training(plan, bl
             range(len(call.latents))
         )
         for group in found:
-            slots = [key.slot for key in group.keys]
-            assert len(set(slots)) == len(slots) <= window
+            band_slots = {key.slot for key in group.band}
+            assert len(band_slots) == len(group.band) and len(group.keys) <= window
+            assert not band_slots & {key.slot for key in group.anchors}
             assert all(bands.Key(slot, n) in group.band for n, slot in enumerate(group.queries))
             ends = (0, len(group.queries) - 1)
             assert max(abs(key.distance - end) for key in group.keys for end in ends) < window
@@ -84,12 +89,16 @@ def test_no_pass_counts_past_what_bfloat16_holds(family, window):
     assert plan.band and max(len(call.latents) for call in plan.windows) < 256
 
 
-def test_the_passes_of_a_long_video_share_their_anchors_and_its_picture():
-    plan = plan_of(252, 21, given=frozenset({0}))
+def test_the_passes_of_a_long_video_share_their_anchors():
+    plan = plan_of(252, 21)
     shared = {tuple(call.latents[slot] for slot in call.shared) for call in plan.windows}
-    assert len(plan.windows) == 4 and len(shared) == 1
+    assert len(plan.windows) == 4 and shared == {tuple(range(0, 21, 3))}
+
+
+def test_every_latent_attends_to_the_start_image_in_the_last_blocks():
+    plan = plan_of(252, 21, given=frozenset({0}))
     for call in plan.windows:
-        for block in range(8):
+        for block in range(4, 8):
             for group in bands.groups(call, plan.steps[0].band, block, 8):
                 assert 0 in {call.latents[key.slot] for key in group.keys}
 

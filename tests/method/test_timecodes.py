@@ -1,18 +1,26 @@
 """Times as people type them."""
 
 import math
+import time
+from contextlib import suppress
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from diffvf.engine.method.timecodes import MAX_TEXT, cues, ranges
+from diffvf.engine.method import timecodes
+from diffvf.engine.method.cues import cues
+from diffvf.engine.method.timecodes import MAX_TEXT
 
 END = math.inf
 
 
 def read(text, fps=16):
-    return [(cue.start, cue.end, cue.cut, cue.prompt) for cue in cues(text, fps)]
+    return [(cue.start.at(fps), cue.end.at(fps), cue.cut, cue.prompt) for cue in cues(text, fps)]
+
+
+def ranges(text, fps):
+    return [(start.at(fps), end.at(fps)) for start, end in timecodes.ranges(text)]
 
 
 @pytest.mark.parametrize(
@@ -42,6 +50,22 @@ def read(text, fps=16):
         ("５秒：it wakes", 5),
         ("0：05 it wakes", 5),
         ("0: it wakes", 0),
+        ("1m30: it wakes", 90),
+        ("2M05 it wakes", 125),
+        ("00:00:05:12 it wakes", 5.75),
+        ("00:00:05;08: it wakes", 5.5),
+        ("00:00:05,500 it wakes", 5.5),
+        ("1. 5s: it wakes", 5),
+        ("12) 0:05 - it wakes", 5),
+        ("**5s:** it wakes", 5),
+        ("**5s**: it wakes", 5),
+        ("- `5s` it wakes", 5),
+        ("### 5s it wakes", 5),
+        ("Shot 2 (5s): it wakes", 5),
+        ("**Scene 2:** 5s - it wakes", 5),
+        ("[5s: it wakes]", 5),
+        ("(5s: it wakes)", 5),
+        ("| 5s | it wakes |", 5),
     ],
 )
 def test_ways_to_write_a_start(line, start):
@@ -54,7 +78,6 @@ def test_ways_to_write_a_start(line, start):
         "a sign reads: 10:30",
         "3 sheep jump",
         "5 dogs - 2 cats",
-        "cut the cake",
         "(red:1.2) kite",
         "[old] film",
         "犬が眠る",
@@ -63,6 +86,12 @@ def test_ways_to_write_a_start(line, start):
         "<b>bold</b> {a|b}",
         "to the sea",
         "end of the day",
+        "3m tall robot",
+        "10 seconds later, a door opens",
+        "*very* big",
+        "a robot; 3m tall",
+        "cuttlefish",
+        "a jump (2s) [slow]",
     ],
 )
 @pytest.mark.parametrize("time", ["0s:", "0:00", "0f -"])
@@ -82,14 +111,41 @@ def test_line_ends_blank_lines_and_order_do_not_matter(separator, lead, order):
 
 
 @pytest.mark.parametrize(
-    "line", ["5s cut: runs", "5s [Cut] runs", "5s: (cut) runs", "5s - cut: runs", "5s cut - runs"]
+    "line",
+    [
+        "5s cut: runs",
+        "5s [Cut] runs",
+        "5s: (cut) runs",
+        "5s - cut: runs",
+        "5s cut - runs",
+        "5s: Cut to runs",
+        "[5s cut] runs",
+        "5s CUT TO: runs",
+        "5s - hard cut to runs",
+        "**5s cut:** runs",
+        "5s\tcut\truns",
+    ],
 )
 def test_cuts(line):
     assert read(line) == [(5, END, True, "runs")]
 
 
 @pytest.mark.parametrize(
-    "times", ["2-5s", "2s - 5s", "0:02–0:05", "2 to 5 seconds", "frames 32-80", "[2s-80f]"]
+    "times",
+    [
+        "2-5s",
+        "2s - 5s",
+        "0:02–0:05",
+        "2 to 5 seconds",
+        "frames 32-79",
+        "[2s-80f]",
+        "2s−5s",
+        "2s until 5s",
+        "from 2s till 5s",
+        "2s\t5s",
+        "2s,5s",
+        "0:02 --> 0:05",
+    ],
 )
 def test_a_line_may_name_its_end(times):
     assert read(f"{times}: runs") == [(2, 5, False, "runs")]
@@ -105,6 +161,10 @@ def test_a_line_may_name_its_end(times):
         ("0:5 it wakes", "does not begin with a time"),
         ("5s:", "no prompt"),
         ("5s - 80s disco", "an end time or a decade"),
+        ("5s - 3m robot", "minutes or metres"),
+        ("5s 8s it wakes", "may be an end time"),
+        ("5s: it wakes 8s: it runs", "may begin another prompt"),
+        ("5s cut the cake", "a cut or a verb"),
         ("0:75 it wakes", "up to 59"),
         ("1,000f it wakes", "whole number of frames"),
         ("5s-2s it wakes", "does not come after"),
@@ -138,7 +198,7 @@ def test_a_bad_timeline(text, message):
         "0s-2,5s,0:06-END",
         "0 to 2,5 s; 96f - end",
         "0s–2.5s\r\n\r\n6s..end",
-        "frames 0-40 and 6s-end",
+        "frames 0-39 and 6s-end",
     ],
 )
 def test_ranges(text):
@@ -153,3 +213,53 @@ def test_bad_ranges(text):
 
 def test_a_comma_between_clock_times_is_not_a_decimal_comma():
     assert ranges("0:00-0:02,0:06-end", 16) == [(0, 2), (6, END)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "[0s: fox sits] [3s: fox runs]",
+        "[0s: fox sits]|[3s: fox runs]",
+        "[0s: fox sits], [3s: fox runs]",
+        "[0s] fox sits [3s] fox runs",
+        "(0s: fox sits) (3s: fox runs)",
+        "0s: fox sits | 3s: fox runs",
+        "0s fox sits|3s fox runs",
+        "0s: fox sits; 3s: fox runs",
+        "0-3s: fox sits. 3s: fox runs",
+        "0s\t3s\tfox sits\n3s\tfox runs",
+        "0s    3s    fox sits\n3s    fox runs",
+        "| 0s | 3s | fox sits |\n| 3s | fox runs |",
+        "frames 0-47 fox sits\nframe 48 fox runs",
+        "frames 0-48: fox sits\n48f: fox runs",
+        "0f-47f: fox sits\n48f: fox runs",
+    ],
+)
+def test_ways_to_write_two_prompts(text):
+    assert read(text) == [(0, 3, False, "fox sits"), (3, END, False, "fox runs")]
+
+
+def test_a_doubtful_end_is_settled_by_the_next_line():
+    assert read("30s - 1m sits\n1m runs") == [(30, 60, False, "sits"), (60, END, False, "runs")]
+
+
+def test_after_a_colon_cut_is_a_verb():
+    assert read("5s: cut the cake") == [(5, END, False, "cut the cake")]
+
+
+def test_frames_wait_for_the_frame_rate():
+    first, second = cues("0s: a\n00:00:02:12 b")
+    assert first.end == second.start and (second.start.at(24), second.start.at(12)) == (2.5, 3)
+
+
+@pytest.mark.parametrize(
+    "unit", ["1", "1:", "- ", "[", "0s ", "[0s", "1.", "0s: a | ", "*", "1m", " \t"]
+)
+def test_reading_takes_linear_time(unit):
+    """Quadratic matching takes minutes on a text of this length, so no timing is close."""
+    started = time.process_time()
+    for text in (unit * 20_000, "0s: " + unit * 20_000, "0s-" + unit * 20_000):
+        for reader in (cues, timecodes.ranges):
+            with suppress(ValueError):
+                reader(text)
+    assert time.process_time() - started < 10

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from diffvf.engine.method import clips as dilation
 from diffvf.engine.method import windows as local
 from diffvf.engine.method.timebase import Timebase
+from diffvf.engine.method.timecodes import Time
 from diffvf.engine.method.timeline import Span, split
 from diffvf.engine.method.windows import Geometry
 
@@ -57,7 +58,7 @@ def test_every_length_is_covered_by_equal_windows_whose_weights_sum_to_one(shape
 def test_dilated_clips_cover_the_video_once(shape, length, strided):
     geometry = Geometry(length, **shape)
     (clips,) = dilation.dilated(geometry, whole(length), strided)
-    assert totals(dilation.under_each_prompt(clips, whole(length))) == pytest.approx(
+    assert totals(dilation.under_each_prompt(clips, [{0: 1.0}] * length)) == pytest.approx(
         dict.fromkeys(range(length), 1)
     )
     assert all(list(clip.latents) == sorted(set(clip.latents)) for clip in clips)
@@ -107,7 +108,7 @@ def test_a_loop_has_a_window_across_the_join(shape, length):
 def test_timelines_cuts_and_kept_latents_leave_nothing_uncovered(shape, length, edges, loop, data):
     times = [0, *sorted(edges), length]
     spans = [
-        Span(start, end, 1, data.draw(st.floats(0, 12)), data.draw(st.booleans()))
+        Span(Time(start), Time(end), 1, data.draw(st.floats(0, 12)), data.draw(st.booleans()))
         for start, end in pairwise(times)
     ]
     first = data.draw(st.integers(0, length))

@@ -1,7 +1,10 @@
 """Every family, conditioned by its stock nodes: what each call receives, and that it runs."""
 
+import inspect
+import re
 from functools import partial
 
+import comfy.supported_models
 import pytest
 import torch
 from support.encoders import footage
@@ -9,6 +12,7 @@ from support.models import empty, tiny
 from support.running import dilated, long_video, sample, spied, windows
 from support.scenes import POSED, SCENES, Scene, latent_node, made, node
 
+from diffvf.engine.models import table
 from diffvf.engine.models.levels import noise_level
 from lab.host import run
 
@@ -43,7 +47,11 @@ TIMED = {
     "fun control": CONCAT,
     "camera": {**CONCAT, "camera_conditions": at_slots(2)},
     "phantom": {},
-    "s2v": {"audio_embed": s2v_audio, "control_video": at_slots(2)},
+    "s2v": {
+        "audio_embed": s2v_audio,
+        "control_video": at_slots(2),
+        "reference_motion": lambda whole, slots: None if slots[0] else whole,
+    },
     "humo": {
         "audio_embed": at_slots(1),
         "c_concat": lambda whole, slots: whole[:, :, : len(slots)],
@@ -67,6 +75,7 @@ TIMED = {
     "hunyuan 1.5 sr": CONCAT,
     "skyreels": CONCAT,
     "ltxv i2v": MASK,
+    "seedvr2": {"condition": at_slots(2)},
     "mochi": {},
     "cosmos": {},
     "cosmos i2v": CONCAT,
@@ -103,8 +112,8 @@ def test_each_call_gets_its_own_part_of_every_cond(name):
     assert all(call.slots[: scene.references] == [0] * scene.references for call in calls)
     assert {len(video) for video in videos} == {6}
     local = [video for video in videos if video[-1] - video[0] == 5]
-    assert 1 < len(local) < len(videos)
-    for path in (local, videos[len(local) :]):
+    assert len(local) > 1 and (len(local) < len(videos)) == (name != "seedvr2")
+    for path in filter(None, (local, videos[len(local) :])):
         assert {slot - scene.references for video in path for slot in video} == set(range(LENGTH))
 
 
@@ -213,7 +222,7 @@ def test_a_start_image_under_a_noise_mask_is_kept(name):
     }.items(),
 )
 def test_the_default_window_is_the_trained_length(name, latents):
-    calls = SCENES[name].calls(partial(windows, window_frames=0), 40)
+    calls = SCENES[name].calls(partial(windows, window_frames=0), 112 if name == "minimax" else 40)
     assert {len(call.slots) for call in calls} == {latents}
 
 
@@ -225,3 +234,28 @@ def test_conditioning_made_for_a_shorter_video_is_refused_before_the_first_call(
     ):
         sample(model, empty(12), positive, negative)
     assert not calls
+
+
+@pytest.mark.parametrize(("name", "longest"), [("minimax", 107), ("ltx-2", 63)])
+def test_what_the_model_can_make_whole_is_not_split(name, longest):
+    """362 frames, and 20 seconds."""
+    patch, scene = partial(long_video, window_frames=0), SCENES[name]
+    assert [call.slots for call in scene.calls(patch, longest)] == [None]
+    assert all(call.slots for call in scene.calls(patch, longest + 5))
+    assert all(call.slots for call in scene.calls(partial(long_video, window_frames=121), longest))
+
+
+def test_seedvr2_counts_its_window_in_frames():
+    assert {
+        len(call.slots) for call in SCENES["seedvr2"].calls(partial(windows, window_frames=17))
+    } == {5}
+
+
+def test_every_video_model_of_the_host_is_supported_or_refused():
+    unlisted = set()
+    for config in comfy.supported_models.models:
+        if config.latent_format.latent_dimensions == 3 and config.__name__ not in table.STILLS:
+            built = re.findall(r"model_base\.(\w+)\(", inspect.getsource(config.get_model))
+            assert built, config
+            unlisted |= set(built) - table.FAMILIES.keys() - table.REFUSED.keys()
+    assert not unlisted

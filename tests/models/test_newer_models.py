@@ -5,6 +5,7 @@ import comfy.context_windows
 import comfy.model_base
 import pytest
 import torch
+from comfy.nested_tensor import NestedTensor
 from support.models import build, empty, text
 from support.running import dilated, long_video, sample, spied, windowed, windows
 from support.scenes import SCENES
@@ -82,6 +83,31 @@ def test_an_unknown_family_with_several_streams_is_refused():
     stranger = as_class(Stranger, "ltxav")
     with pytest.raises(ValueError, match="Stranger packs 2 streams"):
         SCENES["ltx-2"].sample(lambda _: windows(stranger, 25))
+
+
+def test_an_unknown_family_may_say_how_its_sound_lines_up():
+    class Speaking(Stranger):
+        def context_window_modality_dims(self, shapes, axis):
+            return [axis, 3]
+
+        def map_context_window_to_modalities(self, latents, shapes, axis):
+            return [latents, [2 * latent + half for latent in latents for half in (0, 1)]]
+
+    sound = torch.arange(24.0).expand(1, 32, 2, 24)
+    latent = {"samples": NestedTensor([torch.zeros(1, 24, 12, 4, 4), sound])}
+    stranger = as_class(Speaking, "minimax")
+    stranger.model.extra_conds = build("minimax").model.extra_conds
+    model, calls = spied(long_video(stranger), lambda call: call.x)
+    result = sample(model, latent, steps=1, denoise=0.01).unbind()[1]
+    assert len(calls) > 2
+    for call in calls:
+        assert call.conds["latent_shapes"][1][3] == 2 * len(call.slots)
+    assert (result / result[..., -1:] * 23 - sound).abs().mean() < 1
+
+
+def test_wandancer_is_refused():
+    with pytest.raises(ValueError, match="WanDancer stretches its music"):
+        long_video(as_class(comfy.model_base.WAN22_WanDancer))
 
 
 def test_an_autoregressive_wan_is_refused():

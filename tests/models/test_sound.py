@@ -140,9 +140,26 @@ def test_minimax_off_its_grid_is_refused():
         sample(windows(tiny("minimax"), 22), cut, positive, negative)
 
 
-def test_a_minimax_keyframe_of_several_frames_is_refused():
-    keyframe = {"resolved_frame_index": 0, "latent": torch.zeros(1, 24, 2, 4, 4)}
-    with pytest.raises(ValueError, match="keyframe with sound or several frames"):
-        sample(
-            windows(tiny("minimax"), 22), made(MINIMAX, 17)[2], text(minimax_keyframes=[keyframe])
+def test_a_minimax_guide_clip_and_its_sound_are_cut_for_each_window():
+    """Later hosts make these. The network is not run, since 0.30.0 cannot place them."""
+    clip = torch.arange(12.0).view(1, 1, 12, 1, 1).expand(1, 24, 12, 4, 4)
+    sound = torch.arange(65.0).expand(1, 32, 2, 65)
+    guide = {"resolved_frame_index": 0, "latent": clip, "audio_latent": sound}
+    scene = Scene(
+        "minimax", lambda *size: (text(minimax_keyframes=[guide]), *MINIMAX.make(*size)[1:])
+    )
+    first, second, third, fourth = (
+        call.conds["minimax_payload"]
+        for call in scene.calls(partial(long_video, window_frames=22), 22)
+    )
+    for payload, latents, heard in (
+        (first, range(7), range(37)),
+        (second, range(5, 12), range(28, 65)),
+    ):
+        assert [own["resolved_frame_index"] for own in payload["keyframes"]] == pytest.approx(
+            [0, 0], abs=0.31
         )
+        assert payload["cond_video_latents"][0][0, 0, :, 0, 0].tolist() == list(latents)
+        assert payload["cond_audio_latents"][0][0, 0, 0].tolist() == list(heard)
+    assert third["cond_video_latents"][0].shape[2] == 2
+    assert fourth["keyframes"] == fourth["cond_video_latents"] == []

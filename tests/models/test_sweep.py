@@ -1,8 +1,7 @@
-"""Seeded random combinations give a finite result of the exact shape, or one of our own errors."""
+"""Seeded random combinations give a finite result of the exact shape, or a listed refusal."""
 
 import random
-import traceback
-from pathlib import Path
+import re
 
 import comfy.samplers
 import pytest
@@ -11,9 +10,13 @@ from support.models import tiny
 from support.running import long_video, sample, windows
 from support.scenes import SCENES, streams
 
-import diffvf
-
-RUNS_PER_SCENE = 14
+RUNS_PER_SCENE = 13
+REFUSALS = (
+    r"overlap_frames is \d+, and it must be smaller",
+    r"window_frames is \d+, and .* needs at least",
+    r"cannot loop \d+ frames",
+    r"This is one image for a U-Net",
+)
 # ComfyUI itself fails on these, with or without windows.
 NO_BATCH = ("minimax", "hunyuan custom", "ltxv guides", "ltx-2 guides")
 NO_MASK = ("hunyuan 1.5",)
@@ -35,11 +38,11 @@ def with_mask(latent, kind, rng):
 def attempt(name, rng):
     scene = SCENES[name]
     case = {
-        "frames": scene.frames(rng.randint(1, 13)),
+        "frames": scene.frames(rng.choice((1, 2, 3, 5, 8, 11, 13, 19))),
         "batch": 1 if name in NO_BATCH else rng.choice((1, 1, 2)),
         "window": scene.frames(rng.randint(2, 8)) + rng.choice((0, 0, 0, 1, 2, -1)),
         "overlap": rng.choice((None, -1, 0, rng.randint(1, scene.frames(3)))),
-        "preset": rng.choice(("balanced", "fast", "paper")),
+        "preset": rng.choice(("balanced", "fast", "fast", "windows", "paper")),
         "loop": rng.random() < 0.15,
         "mask": rng.choice(("none", "none", "static", "frames", "frames", "all kept")),
         "sampler": rng.choice(SAMPLERS),
@@ -51,6 +54,8 @@ def attempt(name, rng):
         model = windows(model, case["window"], overlap_frames=case["overlap"], loop=case["loop"])
     latent = with_mask(latent, "none" if name in NO_MASK else case["mask"], rng)
     inputs = {"sampler_name": case["sampler"], "steps": 2, "denoise": 0.5}
+    if case["preset"] == "fast" and rng.random() < 0.5:  # long enough for it to skip steps
+        inputs |= {"steps": 10, "sampler_name": rng.choice(("euler", "dpmpp_2m", "lcm"))}
     result = sample(model, latent, positive, negative, **inputs)
     assert [own.shape for own in streams(result)] == [
         own.shape for own in streams(latent["samples"])
@@ -67,8 +72,5 @@ def test_the_sweep(name):
             attempt(name, random.Random(f"{name} {n}"))
             results += 1
         except ValueError as error:
-            print(error)
-            raised_in = traceback.extract_tb(error.__traceback__)[-1].filename
-            assert Path(raised_in).is_relative_to(Path(diffvf.__file__).parent / "engine")
-            assert ". " in str(error), "an error ends with its remedy"
+            assert re.search("|".join(REFUSALS), str(error)), error
     assert results > RUNS_PER_SCENE / 2

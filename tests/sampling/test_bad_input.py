@@ -1,11 +1,13 @@
 """Each mistake gets a clear error before the first model call, or a note that says what is off."""
 
+import comfy.samplers
 import comfyui_version
 import pytest
 import torch
-from support.models import empty, random_latent, tiny
+from support.models import empty, random_latent, text, tiny
 from support.running import long_video, passes, sample, windows
 
+from diffvf.engine.sampling import schedule
 from lab.host import run
 
 
@@ -81,3 +83,31 @@ def test_half_of_the_global_path_does_nothing_and_says_so_once(wan, node, caplog
         sample(run(node, model=windows(wan)), empty(12)), sample(windows(wan), empty(12))
     )
     assert caplog.text.count("does nothing without") == 1
+
+
+@pytest.mark.parametrize(
+    ("seconds", "stretch", "message"),
+    [(60, True, "sigmas are nan"), (36, True, "nearly equal"), (20, False, "nearly equal")],
+)
+def test_a_schedule_that_was_shifted_for_the_whole_video(seconds, stretch, message):
+    whole = {"samples": torch.empty(1, 1, seconds * 25 // 8, 16, 24, device="meta")}
+    model = long_video(tiny("ltxv"))
+    inputs = {"positive": text(0), "negative": text(1), "latent_image": empty(9, channels=128)}
+    with passes(model) as shapes, pytest.raises(ValueError, match=f"{message}.*one window long"):
+        run(
+            "SamplerCustom",
+            model=model,
+            sampler=run("KSamplerSelect", sampler_name="euler"),
+            sigmas=run("LTXVScheduler", latent=whole, stretch=stretch),
+            **inputs,
+        )
+    assert not shapes
+
+
+@pytest.mark.parametrize("scheduler", comfy.samplers.SCHEDULER_NAMES)
+@pytest.mark.parametrize("steps", [1, 4, 200])
+def test_ordinary_schedules_are_let_through(wan, scheduler, steps):
+    model = run("ModelSamplingSD3", model=wan, shift=17.0)
+    schedule.require_progress(
+        run("BasicScheduler", model=model, scheduler=scheduler, steps=steps).tolist()
+    )

@@ -73,7 +73,7 @@ def test_a_patch_that_skips_a_block_still_skips_it():
 
 
 def own_attention(model):
-    """As the memory-efficient sage nodes do: the module's forward never calls ComfyUI's attention."""
+    """As the memory-efficient sage nodes do: it never calls ComfyUI's attention."""
     name = "diffusion_model.blocks.0.self_attn"
     stock = model.get_model_object(name).forward
     model.add_object_patch(f"{name}.forward", lambda x, freqs, **_: stock(x, freqs))
@@ -209,7 +209,6 @@ def test_activations_stay_within_what_is_reserved(name):
     banded = long_video(model, window_frames=scene.frames(22))
     native = peak_in_network(model, lambda: scene.sample(lambda _: model, 22))
     peak = max(peak_in_network(model, partial(scene.sample, lambda _: banded, n)) for n in (62, 87))
-    print("PEAK", name, peak / native)
     assert peak < PASS_IN_WINDOWS * native
 
 

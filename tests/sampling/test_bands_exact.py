@@ -86,7 +86,7 @@ SCRIPTS = {
 @pytest.fixture
 def plans(monkeypatch):
     found = []
-    monkeypatch.setattr(Report, "planned", lambda self, plan, layout: found.append(plan))
+    monkeypatch.setattr(Report, "planned", lambda self, plan: found.append(plan))
     return found
 
 
@@ -96,7 +96,7 @@ def rules_of(plan, blocks, shares):
 
     def groups(block):
         return [
-            (list(group.queries), {key.slot: key.distance for key in group.keys}, group.place)
+            (list(group.queries), [(key.slot, key.distance) for key in group.keys], group.place)
             for group in bands.groups(call, band, block, blocks)
         ]
 

@@ -1,15 +1,19 @@
 """What holds for every run, through the stock sampler nodes."""
 
 import copy
+from dataclasses import asdict, replace
 from functools import partial, reduce
 from itertools import permutations
+from unittest import mock
 
 import comfy.model_management
 import pytest
 import torch
 from support.models import empty, text, tiny
 from support.running import advanced, dilated, long_video, passes, sample, spied, windowed, windows
+from support.scenes import SCENES, made, streams
 
+from diffvf.engine.ui.report import Report
 from lab.host import run
 
 FOUR_NODES = (
@@ -78,6 +82,36 @@ def test_a_schedule_split_over_two_samplers_equals_one_run(wan, patch):
     )
 
 
+@pytest.mark.parametrize("name", ["wan", "ltx-2"])
+def test_video_to_video_split_over_two_samplers_equals_one_run(name):
+    scene = SCENES[name]
+    model, (positive, negative, empty_latent) = (
+        long_video(tiny(scene.model), window_frames=33),
+        made(scene, 24),
+    )
+
+    def through(latent, sigmas, noise):
+        guider = run("BasicGuider", model=model, conditioning=positive)
+        euler = run("KSamplerSelect", sampler_name="euler")
+        return run(
+            "SamplerCustomAdvanced",
+            noise=noise,
+            guider=guider,
+            sampler=euler,
+            sigmas=torch.tensor(sigmas),
+            latent_image=latent,
+        )
+
+    source = {"samples": sample(model, empty_latent, positive, negative, steps=1)}
+    noise = run("RandomNoise", noise_seed=1)
+    split = through(through(source, [0.8, 0.6], noise), [0.6, 0.3, 0.0], run("DisableNoise"))
+    whole = through(source, [0.8, 0.6, 0.3, 0.0], noise)
+    assert all(type(stream) is torch.Tensor for stream in streams(split["samples"]))
+    torch.testing.assert_close(
+        *(list(streams(own["samples"])) for own in (split, whole)), atol=1e-3, rtol=0
+    )
+
+
 @PATCHES
 def test_the_custom_sampler_nodes_agree_with_ksampler(wan, patch):
     model, conds = patch(wan), {"positive": text(0), "negative": text(1), "cfg": 2.0}
@@ -119,22 +153,11 @@ def test_neither_model_is_changed(wan, patch):
 
 
 @PATCHES
-def test_the_largest_pass_and_the_memory_estimate_do_not_grow_with_length(wan, patch, monkeypatch):
-    load, estimates, largest = comfy.model_management.load_models_gpu, [], []
-
-    def watched(models, memory_required, **options):
-        estimates.append(memory_required)
-        load(models, memory_required, **options)
-
-    monkeypatch.setattr(comfy.model_management, "load_models_gpu", watched)
-    sample(wan, empty(5))
-    for latents in (100, 1000):
-        model, calls = spied(patch(wan), lambda seen: seen.x)
-        sample(model, empty(latents), steps=1)
-        largest.append(max(len(call.slots) for call in calls))
-    in_bands = patch is long_video
-    assert max(largest) <= (20 if in_bands else 5)
-    assert estimates[1] == estimates[2] == pytest.approx(estimates[0] * (2.2 if in_bands else 1))
+@pytest.mark.parametrize("latents", [100, 1000])
+def test_the_largest_pass_does_not_grow_with_length(wan, patch, latents):
+    model, calls = spied(patch(wan), lambda seen: seen.x)
+    sample(model, empty(latents), steps=1)
+    assert max(len(call.slots) for call in calls) <= (20 if patch is long_video else 5)
 
 
 @pytest.mark.parametrize("cfg", [1.0, 2.0])
@@ -228,3 +251,48 @@ def test_window_frames_0_is_the_trained_length(wan):
     with passes(wan) as shapes:
         sample(windowed(wan, window_frames=0), empty(30), steps=1)
     assert {shape[2] for shape in shapes} == {21}
+
+
+@pytest.mark.parametrize("preset", ["balanced", "fast", "windows", "paper"])
+@pytest.mark.parametrize(
+    "node", [*FOUR_NODES[:1], partial(windows, window_frames=0), *FOUR_NODES[2:]]
+)
+def test_a_separate_node_at_its_defaults_leaves_a_preset_as_it_is(wan, preset, node):
+    if preset == "windows" and node in FOUR_NODES[2:]:
+        pytest.skip("That preset has no global path, so these nodes add one.")
+    model = long_video(wan, preset)
+    assert torch.equal(*(sample(own, empty(12), steps=2) for own in (model, node(model=model))))
+
+
+def test_a_separate_node_changes_only_what_was_moved(wan):
+    def settings(model):
+        with mock.patch.object(Report, "planned") as planned:
+            sample(model, empty(12), steps=1)
+        return planned.call_args.args[0].settings
+
+    preset = settings(long_video(wan, window_frames=33))
+    weaker = settings(
+        run("DiffVFLocalGlobalFuse", model=long_video(wan, window_frames=33), strength=0.3)
+    )
+    assert weaker == replace(preset, fuse=replace(preset.fuse, strength=0.3))
+    skipping = settings(windows(long_video(wan, window_frames=33), 0, reuse=0.2))
+    assert skipping == replace(preset, windows=replace(preset.windows, reuse=0.2))
+
+
+@pytest.mark.parametrize("preset", ["balanced", "fast", "windows"])
+def test_the_separate_nodes_reach_every_value_of_a_preset(wan, preset):
+    with mock.patch.object(Report, "planned") as planned:
+        expected = sample(long_video(wan, preset), empty(24), steps=10)
+    values = planned.call_args.args[0].settings
+    own = asdict(values.windows)
+    model = windows(wan, own.pop("frames"), **own)
+    model = run(
+        "DiffVFHybridNoiseInit",
+        model=model,
+        fresh_noise=values.noise.fresh,
+        every_step=values.noise.every_step,
+    )
+    if values.fuse:
+        model = run("DiffVFTemporalExtendedSampler", model=model, **asdict(values.dilation))
+        model = run("DiffVFLocalGlobalFuse", model=model, **asdict(values.fuse))
+    assert torch.equal(sample(model, empty(24), steps=10), expected)

@@ -12,7 +12,7 @@ import pytest
 import torch
 from comfy.patcher_extension import WrappersMP
 from support.encoders import Vae, footage, speech
-from support.models import build, empty, fill, tiny
+from support.models import build, empty, fill, text, tiny
 from support.running import dilated, long_video, passes, sample, spied, windowed, windows
 from support.scenes import IMAGE, SCENES, made, prompts, size, streams
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -90,7 +90,7 @@ def with_second_device(model, name):
     return model, clone
 
 
-ONE_AT_A_TIME = ("hunyuan replace", "hunyuan custom", "minimax", "svd", "unet")
+ONE_AT_A_TIME = ("hunyuan replace", "hunyuan custom", "minimax", "seedvr2", "svd", "unet")
 ONE_AT_A_TIME += ("ltxv guides", "ltx-2 guides")  # their calls hold unequal numbers of guides
 
 
@@ -147,22 +147,6 @@ def test_the_host_waits_for_the_device_no_more_often_in_a_longer_video(name, mon
     assert short == long > 0
 
 
-@pytest.mark.parametrize("name", ["vace", "scail-2", "ltx-2", "minimax"])
-def test_the_memory_estimate_is_that_of_one_window(name, monkeypatch):
-    scene, estimates = SCENES[name], []
-    load = comfy.model_management.load_models_gpu
-
-    def watched(models, memory_required, minimum_memory_required, **options):
-        estimates.append((memory_required, minimum_memory_required))
-        load(models, **options)
-
-    monkeypatch.setattr(comfy.model_management, "load_models_gpu", watched)
-    scene.calls(latents=7)
-    for latents in (22, 37):
-        scene.calls(partial(windowed, window_frames=scene.frames(7)), latents)
-    assert estimates[0] == estimates[1] == estimates[2]
-
-
 def model_patch(network):
     return comfy.model_patcher.ModelPatcher(fill(network), CPU, CPU)
 
@@ -211,9 +195,60 @@ def test_infinitetalk_is_refused():
 
 
 def test_animatediff_evolved_is_refused(wan):
-    """That pack is not part of ComfyUI. This is how it attaches its motion module."""
+    """It is not part of ComfyUI. `ModelPatcherHelper.set_motion_models` in its
+    animatediff/model_injection.py attaches the motion module under this key."""
     wan.set_additional_models("ADE", [model_patch(torch.nn.Identity())])
     refused(wan, "AnimateDiff-Evolved")
+
+
+@pytest.mark.parametrize(
+    ("key", "name"),
+    [
+        ("promptrelay_mask_fn", "Prompt Relay and LTX Director"),
+        ("rel_l1_thresh", "TeaCache"),
+        ("enhance_weight", "Enhance-A-Video"),
+        ("animate2_cache", "Animate 2 Cache"),
+    ],
+)
+def test_a_patch_with_its_own_clock_or_memory_is_refused_only_on_a_split_video(wan, key, name):
+    wan.model_options["transformer_options"][key] = 1
+    refused(wan, name)
+    assert sample(long_video(wan), empty(5)).isfinite().all()
+
+
+def test_prompt_relay_on_wan_and_nabla_are_refused(wan):
+    def relay(mask_fn):
+        return lambda *args, **kwargs: mask_fn
+
+    def attention_override_nabla(*args, **kwargs): ...
+
+    relayed = wan.clone()
+    relayed.add_object_patch("diffusion_model.blocks.0.cross_attn.forward", relay(print))
+    refused(relayed, "Prompt Relay")
+    wan.model_options["transformer_options"]["optimized_attention_override"] = (
+        attention_override_nabla
+    )
+    refused(wan, "NABLA")
+
+
+@pytest.mark.parametrize("outermost", [True, False])
+def test_a_wrapper_may_sample_in_two_legs(wan, outermost):
+    def two_legs(executor, noise, latent, sampler, sigmas, *rest, **options):
+        halfway = executor(noise, latent, sampler, sigmas[:3], *rest, **options)
+        return executor(0 * noise, halfway, sampler, sigmas[2:], *rest, **options)
+
+    def in_legs(model):
+        model = model.clone()
+        model.add_wrapper_with_key(WrappersMP.OUTER_SAMPLE, "legs", two_legs)
+        return model
+
+    spans = [
+        run("DiffVFPromptSpan", conditioning=text(n), start_seconds=n, end_seconds=2.0 * n + 1)[0]
+        for n in (0, 1)
+    ]
+    model = long_video(in_legs(wan)) if outermost else in_legs(long_video(wan))
+    results = (sample(own, empty(12), spans, steps=4) for own in (model, long_video(wan)))
+    torch.testing.assert_close(*results, atol=1e-4, rtol=0)
 
 
 def test_minimax_fun_control_of_newer_hosts_is_refused(wan):

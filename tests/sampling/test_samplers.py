@@ -1,6 +1,7 @@
 """Samplers, guiders and model patches around a windowed model."""
 
 from functools import partial
+from itertools import pairwise
 
 import comfy.samplers
 import comfy.sd
@@ -190,3 +191,60 @@ def test_half_precision_models_are_fused_in_float32(wan, dtype):
     constant, _ = spied(split(model), lambda call: torch.full_like(call.x, finer_than_half))
     fused = model.model.process_latent_in(sample(constant, empty(9), steps=1))
     assert (fused - finer_than_half).abs().max() < 2**-17
+
+
+def own_noise_in_float64(model, x, sigmas, extra_args, callback, disable):
+    """Like RES4LYF's: a state in float64, its own generator, and zeros around the schedule."""
+    x, generator = x.double(), torch.Generator().manual_seed(0)
+    sigmas = [*sigmas[sigmas > 0].double(), 0]
+    for sigma, following in pairwise(sigmas):
+        denoised = model(x, sigma.expand(len(x)), **extra_args)
+        assert denoised.dtype == x.dtype
+        x = denoised.lerp(torch.randn(x.shape, dtype=x.dtype, generator=generator), following)
+    return x
+
+
+def with_such_a_sampler(model, sigmas, latent):
+    return run(
+        "SamplerCustomAdvanced",
+        noise=run("RandomNoise", noise_seed=3),
+        guider=run("BasicGuider", model=model, conditioning=text(0)),
+        sampler=comfy.samplers.KSAMPLER(own_noise_in_float64),
+        sigmas=torch.tensor(sigmas),
+        latent_image=latent,
+    )["samples"]
+
+
+def guided(model, **inputs):
+    return run("DiffVFSkipResidualGuidance", model=model, source=random_latent(12), **inputs)
+
+
+@pytest.mark.parametrize(
+    "patch",
+    [
+        partial(long_video, loop=True),
+        lambda model: dilated(windows(model), mode="correct"),
+        lambda model: guided(long_video(model)),
+        partial(long_video, preset="fast"),
+    ],
+)
+def test_a_float64_state_and_a_padded_schedule_change_nothing(wan, patch):
+    sigmas = [*torch.linspace(0.9, 0.45, 10).tolist(), 0.0]
+    plain, padded = (
+        with_such_a_sampler(patch(wan), own, random_latent(12)) for own in (sigmas, [*sigmas, 0.0])
+    )
+    assert plain.isfinite().all() and torch.equal(plain, padded)
+
+
+def test_a_samplers_own_noise_is_shaped_too(wan):
+    model = run("DiffVFHybridNoiseInit", model=windows(wan, overlap_frames=0, lead_in=False))
+    model, calls = spied(model, lambda seen: torch.zeros_like(seen.x))
+    with_such_a_sampler(model, [1.0, 0.5, 0.0], empty(10, size=16))
+    rows = torch.cat([call.x for call in calls[-2:]], 2).movedim(2, 0).flatten(1)
+    assert rows.corrcoef()[5:, :5].amax(1).tolist() == pytest.approx([0.8**0.5] * 5, abs=0.03)
+
+
+def test_a_name_in_comfyuis_list_does_not_make_a_sampler_safe_for_paper_mode(wan, monkeypatch):
+    monkeypatch.setattr(comfy.samplers, "SAMPLER_NAMES", ["own_noise_in_float64"])
+    with pytest.raises(ValueError, match="own_noise_in_float64 could lose"):
+        with_such_a_sampler(guided(wan, mode="paper"), [0.9, 0.0], empty(12))

@@ -12,6 +12,18 @@ from lab.host import run
 
 SOURCE = random_latent(9)
 MODES = pytest.mark.parametrize("mode", ["layout", "paper"])
+# Layout mode reaches the source, and Eq. 10 the share of it that its last weights leave. These
+# samplers differ: they take steps of their own choosing, or add noise as if to a non-flow model.
+OFF_THE_MARK = {
+    "layout": {
+        **dict.fromkeys(("dpm_fast", "dpm_adaptive"), 23.3),
+        **dict.fromkeys(
+            ("ddpm", "res_multistep_ancestral", "res_multistep_ancestral_cfg_pp"), 36.7
+        ),
+        "dpmpp_2s_ancestral_cfg_pp": 38.6,
+    },
+    "paper": dict.fromkeys(("dpm_2", "dpm_2_ancestral"), 19.5),
+}
 
 
 def guided(model, source=SOURCE, **inputs):
@@ -51,13 +63,18 @@ def test_more_strength_stays_closer_to_the_source(wan, mode):
 @pytest.mark.parametrize("sampler", comfy.samplers.SAMPLER_NAMES)
 def test_every_stock_sampler_is_guided_or_refused_by_name(wan, mode, sampler):
     source = {"samples": wan.model.process_latent_out(torch.full((1, 16, 2, 2, 2), 30.0))}
-    model, inputs = forgets(wan), {"sampler_name": sampler, "steps": 6}
+    # Left alone, this model leads to 0. It believes its input only once the noise is low.
+    model = spied(wan, lambda seen: seen.x / (1 - seen.sigma) if seen.sigma < 0.6 else 0 * seen.x)[
+        0
+    ]
+    inputs = {"sampler_name": sampler, "steps": 6}
     if mode == "paper" and sampler in LOSE_THE_STATE:
         with pytest.raises(ValueError, match=f"which {sampler} could lose"):
             sample(guided(model, source, mode=mode), empty(2, size=2), **inputs)
         return
     result = sample(guided(model, source, mode=mode), empty(2, size=2), **inputs)
-    assert 5 < wan.model.process_latent_in(result).mean() < 60
+    expected = OFF_THE_MARK[mode].get(sampler, {"layout": 30, "paper": 9.4}[mode])
+    assert float(wan.model.process_latent_in(result).mean()) == pytest.approx(expected, abs=0.6)
 
 
 def test_a_third_party_sampler_is_guided_in_layout_mode_and_refused_in_paper_mode(wan):

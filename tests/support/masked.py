@@ -5,6 +5,7 @@ here. Only the list of who attends to whom comes from outside.
 """
 
 import math
+from collections import Counter
 from dataclasses import dataclass
 from itertools import count
 
@@ -75,7 +76,7 @@ def each(labels, size):
 
 @dataclass
 class Rules:
-    groups: callable  # of a block's number: [(latents, {key latent: distance}, place)]
+    groups: callable  # of a block's number: [(latents, [(key latent, distance)], place)]
     shares: list  # for each latent, {prompt: share}
     window: int
     text_length: int
@@ -92,14 +93,14 @@ class Rules:
             latents = range(len(self.shares))
             if label != REFERENCE:
                 latents = [latent for latent in latents if label[1] in self.shares[latent]]
-            opening = {latent: place for place, latent in enumerate(latents[: self.window])}
+            opening = [(latent, place) for place, latent in enumerate(latents[: self.window])]
             found.append(([label], 0, opening, 0))
         return found
 
 
 def softmax_attention(q, k, v, allowed):
-    logits = q @ k.mT / math.sqrt(q.shape[-1])
-    return logits.masked_fill(~allowed, -math.inf).softmax(-1) @ v
+    """`allowed` is how many times each key counts."""
+    return (q @ k.mT / math.sqrt(q.shape[-1]) + allowed.double().log()).softmax(-1) @ v
 
 
 def across_time(q, k, v, queries, keys, rules, block):
@@ -113,11 +114,12 @@ def across_time(q, k, v, queries, keys, rules, block):
             return rope.time(origin) + rope.span(distance) - rope.time(latent)
 
         for prompt in {prompt for label in own for prompt in rules.shares_of(label)}:
-            moves = {latent: move(latent, distance) for latent, distance in distances.items()}
+            moves = {latent: move(latent, distance) for latent, distance in distances}
+            counts = Counter(latent for latent, _ in distances)
             for label in (REFERENCE, ("text", prompt)):
                 moves[label] = move(0, -place) + offsets.get(label, 0.0)
             times = torch.tensor([moves.get(label, 0.0) for label in keys.labels], dtype=q.dtype)
-            allowed = torch.tensor([label in moves for label in keys.labels])
+            allowed = torch.tensor([counts.get(label, label in moves) for label in keys.labels])
             weights = [
                 rules.shares_of(label).get(prompt, 0) if label in own else 0
                 for label in queries.labels

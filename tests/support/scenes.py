@@ -107,6 +107,11 @@ def minimax(frames, batch):
     return positive, text(1), latent
 
 
+def seedvr2(frames, batch):
+    source = {"samples": WAN.encode(footage(frames, 32)).repeat(batch, 1, 1, 1, 1)}
+    return *outputs("SeedVR2Conditioning", model=tiny("seedvr2"), vae_conditioning=source), source
+
+
 def svd(frames, batch):
     encoders = {"clip_vision": clip(text(0)), "vae": Vae(4, 0), "init_image": IMAGE}
     return outputs("SVD_img2vid_Conditioning", **encoders, width=32, height=32, video_frames=frames)
@@ -211,6 +216,7 @@ SCENES = {
     "ltx-2": Scene("ltxav", partial(ltx2, ltx), 8),
     "ltx-2 guides": Scene("ltxav", partial(ltx2, ltx_guided), 8),
     "minimax": Scene("minimax", minimax),
+    "seedvr2": Scene("seedvr2", seedvr2),
     "mochi": Scene("mochi", latent_node("EmptyMochiLatentVideo", padded=True), 6),
     "cosmos": Scene("cosmos", latent_node("EmptyCosmosLatentVideo"), 8),
     "cosmos i2v": Scene(

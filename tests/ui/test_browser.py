@@ -36,6 +36,7 @@ ADD_SPY = """
 def base(tmp_path_factory):
     browser.chromium()
     site.build(folder := tmp_path_factory.mktemp("site"))
+    (folder / "output").mkdir(exist_ok=True)
     return folder
 
 
@@ -85,7 +86,9 @@ def widget_values(workflow):
 @pytest.mark.parametrize("path", site.WORKFLOWS, ids=lambda path: path.stem)
 def test_a_workflow_loads_reloads_validates_and_saves_a_video(path, editor, client, base, tmp_path):
     editor.drop(path)
-    expect(editor.page.locator(".diffvf-chart .video").first).to_contain_text("windows")
+    expect(editor.page.locator(".diffvf-chart .video").first).to_contain_text(
+        re.compile("windows|pass")
+    )
     saved, prompt = editor.export()
     known = editor.page.evaluate("Object.keys(LiteGraph.registered_node_types)")
     assert {node["type"] for node in saved["nodes"]} <= set(known)
@@ -109,7 +112,7 @@ def test_a_workflow_loads_reloads_validates_and_saves_a_video(path, editor, clie
     lengths = {n["inputs"].get(k, 0) for n in tiny.values() for k in ("length", "length_frames")}
     assert set(site.saved_frames(base, result)) == {max(lengths) or site.INPUT_FRAMES}
     assert len(logged) == sum("latent_image" in node["inputs"] for node in tiny.values())
-    assert all("windows" in line for line in logged)
+    assert all(re.search("windows|pass", line) for line in logged)
     if all(len(view["assumed"]) == 1 for view in views):  # nothing but the model was guessed
         assert [f"{view['plan']['video']}; {view['plan']['cost']}" for view in views] == logged
 
@@ -120,7 +123,21 @@ def test_the_templates_dialog_is_offered_every_workflow(client):
     assert offered["diff-vf-lab"] == [site.LAB_DEMO.stem]
 
 
+def test_the_chart_draws_bands_and_counts_progress_within_a_pass(demo):
+    demo.set("KSampler", seed=demo.drops)
+    expect(chart(demo)).to_contain_text("in 1 pass")
+    for part in ("band", "queries", "anchors"):
+        expect(chart(demo).locator(f".attention .{part}")).to_have_count(3)
+    demo.page.evaluate(WATCH)
+    demo.command("Comfy.QueuePrompt")
+    expect(chart(demo)).to_contain_text("4 model calls made")
+    statuses = [status for status, _ in demo.page.evaluate("seen")]
+    assert statuses[:2] == [f"Step 1 of 4, call 1 of 1 ({share}%)" for share in (20, 40)]
+
+
 def test_the_chart_shows_each_call_that_the_model_gets(demo, base):
+    demo.set(LONG_VIDEO, preset="paper")
+    expect(chart(demo)).to_contain_text("dilated clips")
     demo.edit(ADD_SPY)
     demo.set("KSampler", seed=demo.drops)  # or else the server answers from its cache
     (record := base / "output" / "calls.jsonl").unlink(missing_ok=True)
@@ -134,7 +151,6 @@ def test_the_chart_shows_each_call_that_the_model_gets(demo, base):
     drawn = [[(int(frame) + 3) // 4 for frame in re.findall(r"M(\d+)", d)] for d in shapes]
     assert drawn == calls
     assert any(call[-1] - call[0] > len(call) for call in calls), "no dilated clip was run"
-    assert chart(demo).locator(".denser .window").count(), "no denser window was run"
     assert statuses[1].startswith("Step 1 of 4, call 2 of")
     assert re.fullmatch(r"Step 4 of 4, call (\d+) of \1", statuses[-1])
     assert chart(demo).locator(".line").all_text_contents() == planned
@@ -150,9 +166,9 @@ def test_the_chart_follows_edits_and_undo_and_is_not_saved(demo):
     expect(chart(demo).locator(".error")).to_contain_text("window_frames is 2")
     expect(chart(demo).locator(".status")).to_contain_text("Assumes Wan")
     demo.command("Comfy.Undo")
-    expect(chart(demo)).to_contain_text("windows of 33")
+    expect(chart(demo)).to_contain_text("attending to 33")
     demo.set(LONG_VIDEO, window_frames=49)
-    expect(chart(demo)).to_contain_text("windows of 49")
+    expect(chart(demo)).to_contain_text("attending to 49")
 
     saved, prompt = demo.export()
     node = next(node for node in saved["nodes"] if node["type"] == LONG_VIDEO)
@@ -170,7 +186,7 @@ def test_the_chart_works_inside_a_subgraph(demo):
     )
     demo.page.evaluate("app.canvas.openSubgraph(outer.subgraph, outer)")
     demo.set(LONG_VIDEO, window_frames=49)
-    expect(chart(demo)).to_contain_text("windows of 49")
+    expect(chart(demo)).to_contain_text("attending to 49")
     assert any(":" in node for node in demo.export()[1])
     demo.command("Comfy.QueuePrompt")
     expect(chart(demo)).to_contain_text("model calls made")

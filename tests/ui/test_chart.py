@@ -1,9 +1,12 @@
 """The chart's data and the log's summary, with no server. test_browser.py sees them drawn."""
 
+import cProfile
 import logging
+import pstats
 
+import nodes
 import pytest
-from support.models import empty
+from support.models import empty, text
 from support.running import long_video, sample, spied, windows
 
 from diffvf.engine.models.names import FILE_NAMES
@@ -93,7 +96,7 @@ def test_the_chart_draws_bands_and_anchors_within_the_trained_count():
     for row in plan["attention"]:
         assert set(row["queries"]) < set(row["band"])
         assert max(row["anchors"]) - min(row["anchors"]) > 60
-        assert len(row["band"]) + len(set(row["anchors"]) - set(row["band"])) in range(18, 22)
+        assert len(row["band"]) + len(row["anchors"]) in range(19, 22)
 
 
 @pytest.mark.parametrize(
@@ -188,3 +191,44 @@ def test_a_cycle_ends():
     graph = workflow()
     graph["2"]["inputs"]["model"] = ["2", 0]
     assert "2" in only(graph)["nodes"]
+
+
+@pytest.mark.parametrize(
+    "kind", ["ConditioningCombineAndSave", "LTXVConditioningWriter", "DiffVFPromptLogger"]
+)
+def test_the_preview_runs_no_node_of_another_pack(kind, monkeypatch):
+    ran = []
+
+    class Writer:
+        FUNCTION, INPUT_TYPES = "write", staticmethod(lambda: {"required": {}})
+
+        def write(self):
+            ran.append(kind)
+
+    monkeypatch.setitem(nodes.NODE_CLASS_MAPPINGS, kind, Writer)
+    graph = workflow()
+    graph["5"]["inputs"]["positive"] = graph.add(kind, conditioning=["4", 0])
+    assert "plan" in only(graph) and not ran
+
+
+@pytest.mark.parametrize("preset", ["balanced", "windows", "paper"])
+def test_planning_and_progress_are_linear_in_the_length_and_the_prompts(wan, preset):
+    """Counted in Python calls, at a 5-frame window and a prompt a second."""
+
+    def python_calls(latents):
+        spans = [
+            run(
+                "DiffVFPromptSpan",
+                conditioning=text(),
+                start_seconds=n,
+                end_seconds=n + 1.0,
+                cut=n % 9 == 8,
+            )[0]
+            for n in range(latents // 4)
+        ]
+        model, _ = spied(long_video(wan, preset, window_frames=5), lambda call: call.x)
+        with cProfile.Profile() as profile:
+            sample(model, empty(latents, size=2), spans, steps=1)
+        return pstats.Stats(profile).total_calls
+
+    assert python_calls(1200) < 11 * python_calls(120)

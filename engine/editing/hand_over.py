@@ -1,0 +1,114 @@
+"""What a sampler's latent and mask mean, given that it may not be the first to get them."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from ..method.slices import along
+from ..models.layout import Layout
+from .keep import free_times, release
+from .marks import Kept, Marked
+
+SOURCE_SHOWS = 0.98  # above this noise level, next to nothing is left of the latent
+
+
+@dataclass(frozen=True)
+class Start:
+    """A sampler's inputs."""
+
+    noise: Tensor
+    latent: Tensor
+    mask: Tensor | None
+    keeps_ranges: bool = False
+    redraws: bool = False  # the latent is a video that shows through the noise, or around a mask
+    fps: float | None = None  # as typed into Extend or Redo
+
+
+def received(start: Start, layout: Layout, first_level: float) -> Start:
+    began_as_video = isinstance(start.latent, Marked)
+    start = _with_kept_ranges(replace(start, latent=start.latent.as_subclass(Tensor)), layout)
+    if start.noise.any():
+        began_as_video = first_level < SOURCE_SHOWS and bool(start.latent.any())
+    return replace(start, redraws=began_as_video or _inpaints(start.mask, layout))
+
+
+def handed_on(result: Tensor, start: Start, last_level: float) -> Tensor:
+    """A sampler that goes on from leftover noise cannot see that the first began from a video."""
+    return Marked.of(result) if start.redraws and last_level > 0 else result
+
+
+def _inpaints(mask: Tensor | None, layout: Layout) -> bool:
+    """Whether most latents that are generated keep a part of their picture."""
+    if mask is None:
+        return False
+    lowest, highest = layout.video(mask).movedim(2, 0).flatten(1).aminmax(dim=1)
+    return bool(2 * (lowest < highest).sum() > (highest > 0).sum())
+
+
+def _with_kept_ranges(start: Start, layout: Layout) -> Start:
+    marked = start.mask
+    if not isinstance(marked, Marked) or marked.kept is None:
+        return start
+    mask, kept = (
+        marked.as_subclass(Tensor).clone(memory_format=torch.contiguous_format),
+        marked.kept,
+    )
+    start = replace(start, mask=mask, fps=kept.fps if kept.fps_was_given else None)
+    continues = not start.noise.any()
+    if marked.served is None:
+        marked.served = not continues and _already_sampled(start.latent, kept, layout)
+    if marked.served:
+        _release(mask, kept, layout)
+        return replace(start, mask=None if mask.all() else mask)
+    if not kept.fps_was_given and layout.conditioned_fps not in (None, kept.fps):
+        _retime(mask, kept, layout)
+    latent = _restored(start.latent, mask, kept, layout) if continues else start.latent
+    return replace(start, latent=latent, keeps_ranges=True)
+
+
+def _shared_part(stream: Tensor, original: Tensor, axis: int) -> Tensor | None:
+    """What `stream` has in the place of `original`, if it is still the same size."""
+    if stream.shape[axis] < original.shape[axis]:
+        return None
+    part = stream.narrow(axis, 0, original.shape[axis])
+    return part if part.shape == original.shape else None
+
+
+def _already_sampled(latent: Tensor, kept: Kept, layout: Layout) -> bool:
+    """Then this sampler begins a new job, such as enhancing, and the ranges have served."""
+    axis, original = layout.axes[0], kept.samples[0]
+    video = _shared_part(
+        layout.unpack(latent)[0][: len(original) if axis else None], original, axis
+    )
+    if video is None:
+        return True
+    untouched = (video.cpu() == original.cpu()).movedim(axis, 0).flatten(1).all(1).tolist()
+    return not any(same and free for same, free in zip(untouched, kept.free[0], strict=True))
+
+
+def _release(mask: Tensor, kept: Kept, layout: Layout) -> None:
+    for n, (stream, axis) in enumerate(zip(layout.unpack(mask), layout.axes, strict=False)):
+        release(stream, kept, n, axis)
+
+
+def _retime(mask: Tensor, kept: Kept, layout: Layout) -> None:
+    """The node could not see the conditioning, which has turned out to name another frame rate."""
+    _release(mask, kept, layout)
+    lengths = list(map(len, kept.free))
+    free = free_times(kept.ranges, layout.family, kept.old_lengths, lengths, layout.fps)
+    for stream, flags, axis in zip(layout.unpack(mask), free, layout.axes, strict=False):
+        stream.narrow(axis, 0, len(flags)).mul_(along(flags, stream, axis))
+
+
+def _restored(latent: Tensor, mask: Tensor, kept: Kept, layout: Layout) -> Tensor:
+    """A first sampler with no Diff-VF node hands the kept ranges on noisy."""
+    latent = latent.clone(memory_format=torch.contiguous_format)
+    streams = zip(
+        layout.unpack(latent), layout.unpack(mask), kept.samples, layout.axes, strict=False
+    )
+    for stream, own_mask, original, axis in streams:
+        if (part := _shared_part(stream, original, axis)) is not None:
+            fixed = own_mask.narrow(axis, 0, original.shape[axis]).to(part.device) == 0
+            part.copy_(original.to(part).where(fixed, part))
+    return latent

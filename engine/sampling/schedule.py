@@ -1,0 +1,35 @@
+"""Checking a schedule of sigmas, and finding its steps."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+
+NEARLY_EQUAL = 1e-5  # noise levels this close make a step that does nothing
+NEARLY_PURE = 0.99
+REMEDY = (
+    "A scheduler that shifts by the latent's size, such as LTXVScheduler, does that to a long "
+    "video. Give the scheduler a latent that is one window long, or no latent."
+)
+
+
+def unpadded(sigmas: Sequence[float]) -> slice:
+    """Some samplers put a zero before the schedule or another after it, as a signal to ComfyUI."""
+    start = 1 if len(sigmas) > 2 and sigmas[0] == 0 else 0
+    stop = len(sigmas)
+    while stop - start > 2 and sigmas[stop - 1] == sigmas[stop - 2] == 0:
+        stop -= 1
+    return slice(start, stop)
+
+
+def require_finite(sigmas: Sequence[float]) -> None:
+    if bad := [sigma for sigma in sigmas if not math.isfinite(sigma)]:
+        raise ValueError(f"{len(bad)} of the {len(sigmas)} sigmas are {bad[0]}. {REMEDY}")
+
+
+def require_progress(levels: Sequence[float]) -> None:
+    """Such a schedule wastes its steps in pure noise, and makes the video in a leap or two."""
+    idle = sum(a > 0.9 and abs(a - b) < NEARLY_EQUAL for a, b in pairwise(levels))
+    leaps = len(levels) > 3 and levels[-1] == 0 and min(levels[:-1]) > NEARLY_PURE
+    if idle > 1 or leaps:
+        listed = ", ".join(f"{level:g}" for level in levels[:4])
+        raise ValueError(f"The schedule's sigmas are nearly equal ({listed}, …). {REMEDY}")
