@@ -1,10 +1,10 @@
 """Development commands. Each sets up ComfyUI and its packages in a cache outside the repository.
 
-  python dev.py demo [--open]   make long videos with the lab model, on a real ComfyUI server
+  python dev.py demo [--open]   make long videos with a lab model, on a real ComfyUI server
   python dev.py test [ARGS]     ruff, mypy and pytest; with ARGS, only pytest
-  python dev.py bench           measure Diff-VF against Context Windows
+  python dev.py bench           measure Diff-VF against its rivals
   python dev.py compare FILE    do the same with your own ComfyUI, model and workflow
-  python dev.py train           train the lab model again
+  python dev.py train MODEL     train a lab model again
 
 DIFFVF_CACHE moves the cache. COMFYUI_PATH selects your own ComfyUI instead of version 0.30.0.
 """

@@ -114,8 +114,8 @@ def _kept_latents(ranges: Ranges, family: Family, length: int, fps: float) -> se
         if not whole:
             raise ValueError(
                 f"The kept range from {frames.start / fps:.2f} s to {frames.stop / fps:.2f} s "
-                f"holds no whole latent ({timebase.frames_per_latent:g} frames), so it would be lost. "
-                "Make it longer."
+                f"holds no whole latent ({timebase.frames_per_latent:g} frames), so it would be "
+                "lost. Make it longer."
             )
         kept.update(whole)
     return kept
