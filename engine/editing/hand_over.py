@@ -4,13 +4,17 @@ from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
+from torch.nn.functional import adaptive_avg_pool3d
 
 from ..method.slices import along
 from ..models.layout import Layout
 from .keep import free_times, release
-from .marks import Kept, Marked
+from .marks import Kept, Marked, Unfinished, note_on
 
 SOURCE_SHOWS = 0.98  # above this noise level, next to nothing is left of the latent
+THUMBNAIL = 4  # coarse enough for a resized latent to look as it did
+RESIZING_SLACK = 1.5
+ROUNDING = 1e-3
 
 
 @dataclass(frozen=True)
@@ -21,21 +25,23 @@ class Start:
     latent: Tensor
     mask: Tensor | None
     keeps_ranges: bool = False
+    ranges_served: bool = False  # the mask held kept ranges, but for an earlier job
     redraws: bool = False  # the latent is a video that shows through the noise, or around a mask
     fps: float | None = None  # as typed into Extend or Redo
 
 
 def received(start: Start, layout: Layout, first_level: float) -> Start:
-    began_as_video = isinstance(start.latent, Marked)
-    start = _with_kept_ranges(replace(start, latent=start.latent.as_subclass(Tensor)), layout)
+    job = note_on(start.latent, Unfinished) or Unfinished()
     if start.noise.any():
-        began_as_video = first_level < SOURCE_SHOWS and bool(start.latent.any())
-    return replace(start, redraws=began_as_video or _inpaints(start.mask, layout))
+        job = Unfinished(redraws=first_level < SOURCE_SHOWS and bool(start.latent.any()))
+    start = replace(start, latent=start.latent.as_subclass(Tensor), ranges_served=job.ranges_served)
+    start = _with_kept_ranges(start, layout)
+    return replace(start, redraws=job.redraws or _inpaints(start.mask, layout))
 
 
 def handed_on(result: Tensor, start: Start, last_level: float) -> Tensor:
-    """A sampler that goes on from leftover noise cannot see that the first began from a video."""
-    return Marked.of(result) if start.redraws and last_level > 0 else result
+    job = Unfinished(start.redraws, start.ranges_served)
+    return Marked.of(result, job) if last_level > 0 and job != Unfinished() else result
 
 
 def _inpaints(mask: Tensor | None, layout: Layout) -> bool:
@@ -48,19 +54,18 @@ def _inpaints(mask: Tensor | None, layout: Layout) -> bool:
 
 def _with_kept_ranges(start: Start, layout: Layout) -> Start:
     marked = start.mask
-    if not isinstance(marked, Marked) or marked.kept is None:
+    if not isinstance(marked, Marked) or not (kept := note_on(marked, Kept)):
         return start
-    mask, kept = (
-        marked.as_subclass(Tensor).clone(memory_format=torch.contiguous_format),
-        marked.kept,
-    )
+    mask = marked.as_subclass(Tensor).clone(memory_format=torch.contiguous_format)
     start = replace(start, mask=mask, fps=kept.fps if kept.fps_was_given else None)
     continues = not start.noise.any()
     if marked.served is None:
-        marked.served = not continues and _already_sampled(start.latent, kept, layout)
+        marked.served = (
+            start.ranges_served if continues else _already_sampled(start.latent, kept, layout)
+        )
     if marked.served:
         _release(mask, kept, layout)
-        return replace(start, mask=None if mask.all() else mask)
+        return replace(start, mask=None if mask.all() else mask, ranges_served=True)
     if not kept.fps_was_given and layout.conditioned_fps not in (None, kept.fps):
         _retime(mask, kept, layout)
     latent = _restored(start.latent, mask, kept, layout) if continues else start.latent
@@ -77,14 +82,22 @@ def _shared_part(stream: Tensor, original: Tensor, axis: int) -> Tensor | None:
 
 def _already_sampled(latent: Tensor, kept: Kept, layout: Layout) -> bool:
     """Then this sampler begins a new job, such as enhancing, and the ranges have served."""
-    axis, original = layout.axes[0], kept.samples[0]
-    video = _shared_part(
-        layout.unpack(latent)[0][: len(original) if axis else None], original, axis
-    )
-    if video is None:
+    video, original = map(layout.as_video, (layout.unpack(latent)[0], kept.samples[0]))
+    if video.shape[2] < original.shape[2]:
         return True
-    untouched = (video.cpu() == original.cpu()).movedim(axis, 0).flatten(1).all(1).tolist()
-    return not any(same and free for same, free in zip(untouched, kept.free[0], strict=True))
+    now, before = _thumbnails(video[:, :, : original.shape[2]]), _thumbnails(original)
+    moved = torch.cdist(now, before, p=1).amin((1, 2))  # any item of a batch may have been picked
+    free = torch.tensor(kept.free[0])
+    if video.shape[3:] == original.shape[3:]:
+        return bool(moved[free].min() > ROUNDING)
+    # Resizing moves kept and free latents alike, and sampling moves only the free ones.
+    return bool(moved[free].median() > RESIZING_SLACK * moved[~free].max() + ROUNDING)
+
+
+def _thumbnails(video: Tensor) -> Tensor:
+    """[T, B, values]."""
+    small = adaptive_avg_pool3d(video.cpu().float(), (video.shape[2], THUMBNAIL, THUMBNAIL))
+    return small.movedim(2, 0).flatten(2)
 
 
 def _release(mask: Tensor, kept: Kept, layout: Layout) -> None:

@@ -13,7 +13,7 @@ from ..method.slices import along
 from ..method.timecodes import Time
 from ..models.family import Family
 from ..models.layout import Layout, streams_of
-from .marks import Kept, Marked, unmarked
+from .marks import Kept, Marked, note_on
 
 Ranges = Sequence[tuple[Time, Time]]
 
@@ -40,9 +40,9 @@ def keeping(
     ]
     own_masks = [torch.ones_like(stream[:, :1]) for stream in samples]
     for n, mask in enumerate(streams_of(latent["noise_mask"]) if "noise_mask" in latent else []):
-        plain, earlier = unmarked(mask)
+        plain = mask.as_subclass(Tensor)
         old = comfy.utils.reshape_mask(plain, streams[n].shape)[:, :1].to(own_masks[n], copy=True)
-        if earlier:
+        if earlier := note_on(mask, Kept):
             release(old, earlier, n, layout.axes[n])
         own_masks[n].narrow(layout.axes[n], 0, old_lengths[n]).copy_(old)
     kept = Kept(samples, own_masks, free, ranges, old_lengths, rate, fps_was_given=bool(fps))
@@ -123,7 +123,10 @@ def _kept_latents(ranges: Ranges, family: Family, length: int, fps: float) -> se
 
 def release(mask: Tensor, kept: Kept, stream: int, axis: int) -> None:
     """Takes the kept ranges out of one stream's `mask`, and leaves the latent's own mask there."""
-    if stream >= len(kept.free) or mask.shape[axis] < len(kept.free[stream]):
+    if stream >= len(kept.free):
+        return
+    if mask.shape[axis] < len(kept.free[stream]):  # trimmed since, so no time is where it was
+        mask.copy_(comfy.utils.reshape_mask(kept.own_masks[stream], mask.shape))
         return
     ours = mask.narrow(axis, 0, len(kept.free[stream]))
     own = comfy.utils.reshape_mask(kept.own_masks[stream], ours.shape).to(ours)

@@ -6,7 +6,7 @@ later sampler must know, such as what a mask was made to keep, has to travel on 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -34,15 +34,26 @@ class Kept:
     fps_was_given: bool
 
 
+@dataclass(frozen=True)
+class Unfinished:
+    """What a sampler that goes on from leftover noise cannot see about its job."""
+
+    redraws: bool = False
+    ranges_served: bool = False
+
+
+Note = TypeVar("Note", Kept, Unfinished)
+
+
 class Marked(Tensor):
-    kept: Kept | None  # on the mask of Extend or Redo. A marked latent is half of a redrawn video
+    note: Kept | Unfinished  # on the mask of Extend or Redo, or on a latent with leftover noise
     # Set on the copy that ComfyUI prepares for one sampler, which a wrapper may run in legs.
     served: bool | None = None
 
     @classmethod
-    def of(cls, tensor: Tensor, kept: Kept | None = None) -> "Marked":
+    def of(cls, tensor: Tensor, note: Kept | Unfinished) -> "Marked":
         marked = tensor.as_subclass(cls)
-        marked.kept = kept
+        marked.note = note
         return marked
 
     @classmethod
@@ -52,12 +63,12 @@ class Marked(Tensor):
             result = func(*args, **(kwargs or {}))
         if isinstance(result, Tensor) and getattr(func, "__name__", "") in RESHAPING:
             marked = next((own for own in tree_leaves(args) if isinstance(own, cls)), None)
-            return result if marked is None else cls.of(result, marked.kept)
+            return result if marked is None else cls.of(result, marked.note)
         return result
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
         return self.clone()
 
 
-def unmarked(mask: Tensor) -> tuple[Tensor, Kept | None]:
-    return (mask.as_subclass(Tensor), mask.kept) if isinstance(mask, Marked) else (mask, None)
+def note_on(tensor: Tensor, kind: type[Note]) -> Note | None:
+    return tensor.note if isinstance(tensor, Marked) and isinstance(tensor.note, kind) else None

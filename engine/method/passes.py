@@ -40,12 +40,13 @@ class Splitter:
     parts: Sequence[Part]
     kept: frozenset[int]
     given: Sequence[int]  # sorted
+    prompts_share_a_pass: bool
 
-    def passes(self, prompts_share_a_pass: bool) -> list[Call]:
+    def passes(self) -> list[Call]:
         """Weights sum to 1 on every latent that is not kept. No pass reaches across a cut."""
         mixes = shares_by_latent(self.parts)
         found: list[Call] = []
-        if prompts_share_a_pass:
+        if self.prompts_share_a_pass:
             for shot in shots(self.parts):
                 found += self._cover(shot, dict.fromkeys(shot, 1.0), mixes.__getitem__)
         else:
@@ -58,6 +59,9 @@ class Splitter:
     ) -> list[Pass]:
         """The passes that generate the latents in `shares`."""
         free = sorted(shares.keys() - self.kept)
+        last = self.geometry.length - 1
+        if last in shares and last in self.kept and self._redoes_the_join():
+            free.append(last)  # it is not generated, but the pass that holds it reaches across
         if not free:
             return []
         splits = [self._runs(stretch, shot) for stretch in stretches(free, 2 * self.limits.margin)]
@@ -72,6 +76,10 @@ class Splitter:
             for runs in splits
             for run in self._evened(runs, shot, shared)
         ]
+
+    def _redoes_the_join(self) -> bool:
+        opening = self.parts[0].shot[self.geometry.causal : self.limits.margin + 1]
+        return self.geometry.loop and not self.kept.issuperset(opening)
 
     def _evened(self, runs: Sequence[range], shot: range, shared: Sequence[int]) -> Iterator[range]:
         """Widened until their passes are equally long, so that several GPUs can share them."""
@@ -128,8 +136,10 @@ class Splitter:
         own = [i if i < geometry.length else i - geometry.period for i in run]
         after = [latent for latent in anchors if latent >= run.stop]
         latents = (*before, *lead_in, *own, *after)
+        # Past a loop's join, a pass under the last prompt alone only has a say in one latent.
+        joined = range(geometry.length, run.stop)[: None if self.prompts_share_a_pass else 1]
         weights = [
-            shares.get(latent, float(i >= geometry.length)) * self._ramp(i, run, shot)
+            shares.get(latent, float(i in joined)) * self._ramp(i, run, shot)
             if latent not in self.kept
             else 0.0
             for i, latent in zip(run, own, strict=True)

@@ -40,10 +40,10 @@ def _in_bands(plan: Plan, windows: Windows) -> Plan:
     job, geometry = plan.job, plan.geometry
     band, fuse = band_of(windows, geometry, job.model), plan.settings.fuse
     limits = limits_of(band.with_anchors(fuse.strength if fuse else 0), job.model)
-    splitter = Splitter(geometry, limits, job.parts, job.kept, sorted(job.given))
-    passes = splitter.passes(job.prompts_share_a_pass)
+    given, together = sorted(job.given), job.prompts_share_a_pass
+    passes = Splitter(geometry, limits, job.parts, job.kept, given, together).passes()
     notes = list(plan.notes)
-    if not job.prompts_share_a_pass and len(job.parts) > len(shots(job.parts)):
+    if not together and len(job.parts) > len(shots(job.parts)):
         notes.append("The spans differ in more than their text, so each needs passes of its own.")
     return replace(plan, windows=passes, denser=passes, band=band, notes=notes)
 
@@ -74,7 +74,8 @@ def _resolved(settings: Settings, job: Job, notes: list[str]) -> Settings:
     banded = presets.wants_bands(settings) and _bands_are_possible(settings, job, frames, notes)
     if long_video:
         frames = model.timebase.frames(window_latents(frames, model))
-        settings = presets.expand(settings, long_video, frames, job, banded)
+        asked, settings = settings, presets.expand(settings, long_video, frames, job, banded)
+        notes += presets.overruled(asked, settings)
     if settings.windows and not banded:
         settings = replace(settings, windows=replace(settings.windows, band_frames=0))
     if reason := _why_no_global_path(settings, model, banded):

@@ -1,5 +1,6 @@
 """The presets of Long Video: values that the separate nodes can also reach."""
 
+from collections.abc import Iterator
 from dataclasses import fields, replace
 from typing import Any, NamedTuple, TypeVar
 
@@ -118,3 +119,16 @@ def expand(
         _merged(values.fuse, settings.fuse) if has_global_path else None,
         settings.guidance,
     )
+
+
+def overruled(asked: Settings, applied: Settings) -> Iterator[str]:
+    """A default that was typed cannot be told from one that was left, so the plan says so."""
+    for label, name, own, final in (
+        ("Hybrid Noise Init's fresh_noise", "fresh", asked.noise, applied.noise),
+        ("Local-Global Fuse's strength", "strength", asked.fuse, applied.fuse),
+    ):
+        if own and (shown := getattr(own, name)) != (value := getattr(final, name)):
+            yield (
+                f"{label} is at its default, so the preset's {value:g} applies. "
+                f"For about {shown:g}, type {shown - 0.01:g}."
+            )

@@ -1,6 +1,7 @@
 """Where the video lies in the sampled tensor, among references, guides and audio."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -171,12 +172,13 @@ class Layout:
         to_next = math.ceil((len(latents) - 1) * per_latent)  # or rounding could leave a gap
         # The last window ends where the track does, and the others take the same length.
         count = max(natural, to_next, total - round((self.length - len(latents)) * per_latent))
-        slots = [
-            slot
-            for slot in range(len(latents))
-            for _ in range(*(round(timebase.frames(n) * per_frame) for n in (slot, slot + 1)))
-        ]
-        slots += [len(latents) - 1] * (count - len(slots))
+        # At a high frame rate a first latent of one frame would round to no sound at all.
+        ends = [max(round(timebase.frames(n + 1) * per_frame), 1) for n in range(len(latents))]
+        slots = [min(bisect_right(ends, n), len(latents) - 1) for n in range(max(count, ends[-1]))]
+        if self.length - 1 in latents:  # in the middle of a call, if that crosses a loop's join
+            last = latents.index(self.length - 1)
+            tail = total - round((self.length - 1 - last) * per_latent)
+            slots[:tail] = [min(slot, last) for slot in slots[:tail]]
         return [
             (min(max(n + round((latents[slot] - slot) * per_latent), 0), total - 1), slot)
             for n, slot in enumerate(slots)

@@ -151,10 +151,10 @@ class LTX2Tokens(LTXTokens):
         """Guiders switch some of them off."""
         options, has_sound = args["transformer_options"], bool(self.streams[SOUND])
         video, sound = options.get("run_vx", True), has_sound and options.get("run_ax", True)
-        found = []
-        if video:
+        found, attends_to_itself = [], not options.get("stg_skip_self_attn")
+        if video and attends_to_itself:
             found.append(Attention(self.clock))
-        if sound:
+        if sound and attends_to_itself:
             found.append(Attention(self.cross_clock, SOUND, SOUND))
         if video and has_sound and options.get("a2v_cross_attn", True):
             found.append(Attention(self.cross_clock, VIDEO, SOUND))

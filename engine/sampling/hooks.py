@@ -78,7 +78,7 @@ def sample(
             result = _keeping_clean(start, partial(proceed, sampler=sampler, sigmas=sigmas))
         else:
             result = proceed(start, sampler, sigmas)
-    return handed_on(result, start, last) if run.plan.splits else result
+    return handed_on(result, start, last) if run.plan.splits or start.ranges_served else result
 
 
 @contextmanager

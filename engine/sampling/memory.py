@@ -14,7 +14,7 @@ from ..models.family import Cond
 from ..models.layout import Layout
 from .conds import tensors_in
 
-PASS_IN_WINDOWS = 2.2  # a pass runs in pieces, and needs at most the memory of this many windows
+PASS_IN_WINDOWS = 2.3  # a pass runs in pieces, and needs at most the memory of this many windows
 # The noise, the latent, the mask, the state, the predictions and their sums, and a solver's past.
 WHOLE_LATENTS = 14
 SKIPPING_LATENTS = 4  # two earlier predictions for each prompt

@@ -1,5 +1,7 @@
 """Extend or Redo."""
 
+from itertools import pairwise
+
 import pytest
 import torch
 from comfy.nested_tensor import NestedTensor
@@ -160,6 +162,43 @@ def test_an_enhancing_pass_after_an_extension_covers_all_of_it(wan, upscaled):
         extended = run("LatentUpscaleBy", samples=extended, scale_by=2.0)
     model = run("DiffVFSkipResidualGuidance", model=long_video(wan), source=extended)
     assert changed(extended, sampled(model, extended, denoise=0.7)) == list(range(17))
+
+
+@pytest.mark.parametrize("window_frames", [17, 0])
+def test_an_enhancing_pass_over_two_samplers_covers_all_of_it_too(wan, window_frames):
+    model = long_video(wan, window_frames=window_frames)
+    extended = sampled(model, keeping(wan, random_latent(6), "0s-end", length_frames=45))
+    halfway = advanced(model, extended, 2, 3, add_noise="enable")
+    assert changed(extended, advanced(model, halfway, 3, 4)) == list(range(12))
+
+
+def test_ranges_that_have_served_do_not_ride_on_a_trimmed_latent(wan):
+    model = long_video(wan)
+    once = sampled(model, keeping(wan, random_latent(12), "0s-1s, 2s-end"))
+    trimmed = run("TrimVideoLatent", samples=once, trim_amount=1)
+    assert changed(trimmed, sampled(model, trimmed, denoise=0.5)) == list(range(11))
+    assert changed(trimmed, sampled(model, keeping(wan, trimmed, "0s-2.2s"))) == [9, 10]
+
+
+@pytest.mark.parametrize(
+    ("node", "inputs"),
+    [
+        ("LatentUpscaleBy", {"upscale_method": "nearest-exact", "scale_by": 2.0}),
+        ("LatentUpscaleBy", {"upscale_method": "bilinear", "scale_by": 1.5}),
+        ("LatentFromBatch", {"batch_index": 1, "length": 1}),
+    ],
+)
+def test_ranges_are_kept_in_a_latent_that_is_reshaped_before_its_first_sampler(wan, node, inputs):
+    latent = keeping(wan, random_latent(12, batch=2), "0s-1s, 2s-end")
+    reshaped = run(node, samples=latent, **inputs)
+    assert changed(reshaped, sampled(long_video(wan), reshaped)) == list(range(4, 9))
+
+
+@pytest.mark.parametrize("preset", ["balanced", "windows"])
+def test_a_loops_opening_is_redone_in_sight_of_its_kept_end(wan, preset):
+    model, calls = spied(long_video(wan, preset, loop=True))
+    sample(model, keeping(wan, random_latent(31), "1s-end"), steps=1)
+    assert any((30, 1) in pairwise(call.slots) for call in calls)
 
 
 def test_an_inpainting_mask_outlasts_kept_ranges(wan):

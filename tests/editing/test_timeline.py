@@ -220,6 +220,16 @@ def test_a_loop_mixes_the_last_prompt_into_the_first_only_at_the_join(wan):
     assert heard[2:] == pytest.approx([0] * 11 + [8] * 12, abs=1e-3)
 
 
+def test_so_does_a_loop_whose_spans_need_passes_of_their_own(wan):
+    def guided(value, start, end):
+        inputs = {"start_seconds": start, "end_seconds": end, "fade_seconds": 0.0}
+        return run("DiffVFPromptSpan", conditioning=prompt(value, guidance=float(value)), **inputs)
+
+    model = long_video(wan, window_frames=33, loop=True)
+    heard, _ = prompts_heard(model, combined(guided(0, 0, 3), guided(8, 3, 0)))
+    assert heard[2:] == pytest.approx([0] * 11 + [8] * 12, abs=1e-3)
+
+
 def test_long_videos_loop_survives_a_separate_window_node(wan):
     both, alone = long_video(windows(wan), loop=True), long_video(windows(wan, loop=True))
     assert torch.equal(sample(both, empty(12)), sample(alone, empty(12)))

@@ -9,7 +9,7 @@ from comfy.nested_tensor import NestedTensor
 from support.encoders import Vae, clip
 from support.models import text, tiny
 from support.running import dilated, long_video, sample, spied, windows
-from support.scenes import IMAGE, SCENES, Scene, ltx, made, with_sound
+from support.scenes import IMAGE, LTX, SCENES, Scene, ltx, made, with_sound
 
 from lab.host import outputs, run
 
@@ -49,6 +49,27 @@ def test_ltx2_windows_hear_their_own_time_and_all_of_the_track(fps, overlap):
         assert audio[0] == pytest.approx(8 * slots[0] / fps * 25, abs=0.501)
         assert audio == [min(audio[0] + n, total - 1) for n in range(len(audio))]
         assert len(audio) == pytest.approx(41 / fps * 25, abs=1.5)
+
+
+@pytest.mark.parametrize("preset", ["balanced", "windows"])
+@pytest.mark.parametrize("fps", [24, 30, 50])
+def test_a_loop_hears_all_of_the_track(preset, fps):
+    patch = partial(long_video, preset=preset, window_frames=41, loop=True)
+    calls, total = heard(ltx2_at(fps), patch, 91, axis=2)
+    assert {index for _, audio in calls for index in audio} == set(range(total))
+
+
+@pytest.mark.parametrize("fps", [50, 60])
+def test_a_start_image_has_sound_to_hear_in_a_later_pass_at_a_high_rate(fps):
+    positive, negative, _ = ltx(105, 1, width=64, fps=fps)
+    size = {"width": 64, "height": 64, "length": 105, "batch_size": 1, "strength": 1.0}
+    scene = outputs(
+        "LTXVImgToVideo", positive=positive, negative=negative, vae=LTX, image=IMAGE, **size
+    )
+    positive, negative, latent = with_sound(scene, 105, 1, fps)
+    model = long_video(tiny("ltxav"), window_frames=25)
+    result = sample(model, latent, positive, negative, steps=1)
+    assert all(stream.isfinite().all() for stream in result.unbind())
 
 
 def test_a_dilated_clip_hears_the_sound_of_each_of_its_latents():

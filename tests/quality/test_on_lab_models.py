@@ -103,11 +103,15 @@ def test_chaining_goes_on_from_the_last_frame():
 
 
 # The mean of the first channel in every tenth latent. Any change to a default changes these.
-EXPECTED = {"balanced": [], "fast": [], "windows": [], "paper": []}
+EXPECTED = {
+    "balanced": [-0.9945, -0.9604, -0.8636, -0.6845, -0.7421],
+    "fast": [-1.5776, -1.5743, -1.3496, -1.3542, -1.3592],
+    "windows": [-1.0464, -0.8774, -0.5591, -0.9317, -1.6376],
+    "paper": [-1.0231, -0.672, -0.5404, -0.8168, -1.2655],
+}
 
 
 @pytest.mark.parametrize("preset", EXPECTED)
 def test_a_preset_makes_exactly_the_expected_video(preset):
     latents = Task.from_text(SHAPES, 0, 45).sample(trial.preset(SHAPES, preset), steps=4)
-    print("GOLD", preset, [round(v, 4) for v in latents[0, 0, ::10].mean((1, 2)).tolist()])
     assert latents[0, 0, ::10].mean((1, 2)).tolist() == pytest.approx(EXPECTED[preset], abs=1e-3)

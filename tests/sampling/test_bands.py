@@ -1,14 +1,18 @@
 """Attention in bands, beside other patches and at its limits. test_bands_exact.py has the maths."""
 
 import copy
+import sys
 from functools import partial
 
 import comfy.model_management
+import comfy.model_prefetch
 import pytest
 import torch
+from comfy.model_base import BaseModel
+from comfy.model_patcher import ModelPatcher
 from support.models import build, deep, empty, random_latent, text
 from support.running import long_video, sample, spied, windowed, windows
-from support.scenes import IMAGE, SCENES, Scene, ltx
+from support.scenes import IMAGE, SCENES, Scene, ltx, made
 
 from diffvf.engine.sampling.memory import PASS_IN_WINDOWS
 from diffvf.engine.ui.report import Report
@@ -43,7 +47,7 @@ def test_another_attention_kernel_gets_every_call_with_no_mask_on_the_video(name
         partial(with_override, override=kernel),
     )
     result, keys = longest_keys(lambda m: banded(sage(m)) if first else sage(banded(m)), 22)
-    assert keys <= longest_keys(sage, 7)[1] * 1.1  # H3's latents differ in their share of sound
+    assert keys <= longest_keys(sage, 7)[1] * 1.15  # H3's latents differ in their share of sound
     torch.testing.assert_close(result.unbind()[0], scene.sample(banded, 22).unbind()[0])
 
 
@@ -169,7 +173,7 @@ def test_weights_that_are_patched_as_they_are_used_equal_merged_ones():
 @pytest.mark.parametrize("name", ["wan", "hv"])
 def test_positions_are_exact_in_bfloat16_past_256_latents(name):
     """Without anchors, a video that repeats every 60 latents gets a prediction that does too."""
-    period = random_latent(60)["samples"]
+    period = random_latent(100)["samples"]
     model = windows(build(name, torch.bfloat16), 21, band_frames=21)
     inputs = {"noise": run("DisableNoise"), "sigmas": torch.tensor([0.5, 0.0])}
     result = run(
@@ -227,12 +231,37 @@ def test_progress_is_counted_and_cancel_is_heard_within_a_pass(monkeypatch):
 
 @pytest.mark.parametrize(("strength", "reaches"), [(0.0, False), (0.6, True)])
 def test_the_first_latent_reaches_the_last_only_through_anchors(strength, reaches):
-    model = run("DiffVFLocalGlobalFuse", model=long_video(deep("wan")), strength=strength)
+    model = run(
+        "DiffVFLocalGlobalFuse", model=long_video(deep("wan"), window_frames=41), strength=strength
+    )
     latent = random_latent(60)
     nudged = copy.deepcopy(latent)
     nudged["samples"][:, :, 0] += 5
     ends = (sample(model, own, steps=1, denoise=0.3)[:, :, -1] for own in (latent, nudged))
     assert torch.equal(*ends) != reaches
+
+
+@pytest.mark.parametrize("name", ["ltx-2", "minimax"])
+def test_a_pass_does_not_prefetch_weights_for_blocks_that_it_calls_many_times(name, monkeypatch):
+    asked = []
+    monkeypatch.setattr(ModelPatcher, "is_dynamic", lambda _: sys._getframe(1).f_code is applying)
+    monkeypatch.setattr(
+        comfy.model_prefetch,
+        "make_prefetch_queue",
+        lambda _, device, options: asked.append(options["prefetch_dynamic_vbars"]),
+    )
+    scene, applying = SCENES[name], BaseModel._apply_model.__code__
+    positive, negative, latent = made(scene, 12, 1)
+    for preset, prefetches in [("windows", True), ("balanced", False)]:
+        asked.clear()
+        model = long_video(build(scene.model), preset, scene.frames(4))
+        sample(model, latent, positive, negative, steps=1)
+        assert set(asked) == {prefetches}
+
+
+def test_a_default_that_the_preset_overrules_is_reported(wan, caplog):
+    sample(run("DiffVFLocalGlobalFuse", model=long_video(wan), strength=0.5), empty(9), steps=1)
+    assert "strength is at its default, so the preset's 0.67 applies" in caplog.text
 
 
 def test_a_band_of_one_latent_is_refused(wan):

@@ -87,12 +87,12 @@ def passes(model):
         hook.remove()
 
 
-def advanced(model, latent, start, end, steps=4):
+def advanced(model, latent, start, end, steps=4, add_noise=None):
     """One of the samplers of a split schedule."""
     return run(
         "KSamplerAdvanced",
         model=model,
-        add_noise="disable" if start else "enable",
+        add_noise=add_noise or ("disable" if start else "enable"),
         noise_seed=0 if start else 3,
         steps=steps,
         cfg=1.0,

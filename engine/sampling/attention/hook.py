@@ -18,6 +18,7 @@ from .blocks import OVERRIDE, AttentionBypassed, Block, PiecedBlocks
 from .routes import Router, Shares
 
 COND = "diffvf_pass"
+PREFETCH = "prefetch_dynamic_vbars"
 
 
 @dataclass(frozen=True)
@@ -42,8 +43,21 @@ def with_bands(options: dict[str, Any]) -> dict[str, Any]:
     around_model = dict(wrappers.get(WrappersMP.APPLY_MODEL, {}))
     compiling = options[TORCH_COMPILE_KWARGS] if around_model.pop(COMPILE_KEY, None) else None
     around_model[COND] = [partial(_attend_in_bands, compiling)]
-    wrappers = {**wrappers, WrappersMP.APPLY_MODEL: around_model}
+    around_network = {**wrappers.get(WrappersMP.DIFFUSION_MODEL, {}), COND: [_without_prefetch]}
+    wrappers = {
+        **wrappers,
+        WrappersMP.APPLY_MODEL: around_model,
+        WrappersMP.DIFFUSION_MODEL: around_network,
+    }
     return {**options, "transformer_options": {**inner, "wrappers": wrappers}}
+
+
+def _without_prefetch(executor: Any, *args: Any, **kwargs: Any) -> Any:
+    """Prefetched weights serve one call of their block: each further call adds any LoRA again."""
+    for options in (*args, *kwargs.values()):
+        if isinstance(options, dict) and PREFETCH in options:
+            options[PREFETCH] = False
+    return executor(*args, **kwargs)
 
 
 def _attend_in_bands(
