@@ -15,21 +15,32 @@ _SECONDS = r"(?:(?:seconds?|secs?|s)(?![^\W\d])|秒)"
 _MINUTES = r"(?:minutes?|mins?|m)(?![^\W\d])"
 _SIXTIETHS = r"[:：]\d\d(?!\d)"
 _NEXT_CLOCK = r"(?![\d:：]{0,9}[:：]\d\d[-–—~→ ])"  # then a comma separates, and is not decimal
+# `1 minute, 30 seconds` is one time, though it looks like two columns.
+TWO_PART_TIME = rf"{_WHOLE}\s?(?:minutes?(?:,|\sand)\s|{_MINUTES}\t)[0-5]?\d\s?{_SECONDS}(?!\t)"
 TIME = (
     rf"{_WHOLE}(?:{_SIXTIETHS}){{2}}[:;]\d\d(?!\d)"
-    rf"|{_WHOLE}(?:{_SIXTIETHS}){{1,2}}(?:[.,]{_WHOLE}{_NEXT_CLOCK})?(?: ?{_SECONDS})?"
-    rf"|{_NUMBER} ?{_MINUTES}(?: ?{_NUMBER} ?{_SECONDS}|{_NUMBER})?"
-    rf"|{_NUMBER} ?{_SECONDS}"
-    rf"|{_NUMBER} ?(?:frames?|fr|f)(?![^\W\d])"
-    rf"|frames? ?{_NUMBER}"
+    rf"|{_WHOLE}(?:{_SIXTIETHS}){{1,2}}(?:[.,]{_WHOLE}{_NEXT_CLOCK})?(?:\s?{_SECONDS})?"
+    rf"|{TWO_PART_TIME}"
+    rf"|{_NUMBER}\s?{_MINUTES}"
+    rf"(?: ?{_NUMBER}\s?{_SECONDS}|{_WHOLE}(?:\.{_WHOLE})?| \d\d?(?=[:：](?!\d)|[\])]))?"
+    rf"|{_NUMBER}\s?{_SECONDS}"
+    rf"|{_NUMBER}\s?(?:frames?|fr|f)(?![^\W\d])"
+    rf"|frames?\s?{_NUMBER}"
 )
-DASHES = "-‐‑‒–—―−"
-_TO = rf"(?P<to> ?(?:[{DASHES}~〜→]{{1,3}}>?|\.{{2,3}}|…|(?:to|until|till?|through|thru)\b) ?)"
-# In a range one unit may serve both ends: `0-5s`, `frames 0-48`.
+DASHES = "-‐‑‒–—―−－"
+ARROWS = "~〜～→>"
+_TO = (
+    rf"(?P<to>\s?(?:[{DASHES}{ARROWS}]{{1,9}}|=>|\.{{2,9}}|…"
+    r"|(?:(?:up\s)?to|until|till?|through|thru)\b)\s?)"
+)
+# In a range one unit may serve both ends: `0-5s`, `frames 0-48`. Both may be wrapped: `[0s]-[5s]`.
 RANGE = (
-    rf"(?:from )?(?P<start>{TIME}|{_NUMBER}){_TO}"
-    rf"(?P<end>{TIME}|(?:the )?end(?:(?! ?[^\W\d])|(?= and\b))|(?P<last>{_WHOLE})(?![.,:：]\d))"
+    rf"(?:from\s)?(?P<start>{TIME}|{_NUMBER})"
+    rf"(?P<wrapped>[\])*_`]{{1,3}})?{_TO}(?(wrapped)[\[(*_`]{{1,3}})"
+    rf"(?P<end>{TIME}|(?:the\s)?end(?:(?! ?[^\W\d])|(?= and\b))"
+    rf"|(?P<last>{_WHOLE})(?![.:：]\d|,{_WHOLE}(?![{DASHES}])))"
 )
+MAX_FPS = 60  # of a timecode
 
 
 class Time(NamedTuple):
@@ -63,7 +74,7 @@ def time_of(typed: str, unit_from: str = "") -> Time:
         return END
     numbers = [float(number.replace(",", ".")) for number in re.findall(_NUMBER, time)]
     if re.fullmatch(_NUMBER, time) and numbers != [0]:
-        unit = re.sub(r"[\d.,:;： ]", "", unit_from.lower())
+        unit = re.sub(r"[\d.,:;：\s]", "", unit_from.lower())
         if not unit or unit.endswith("end"):
             raise ValueError(f"'{time}' has no unit. Write a time {EXAMPLES}")
         time += unit
@@ -78,13 +89,18 @@ def time_of(typed: str, unit_from: str = "") -> Time:
     clock, frames = numbers[:3], int(sum(numbers[3:]))
     if any(number >= 60 for number in clock[1:]):
         raise ValueError(f"'{time}' is not a time: minutes and seconds go up to 59")
+    if frames >= MAX_FPS:
+        raise ValueError(f"'{time}' is not a time: its last part counts the frames of one second")
     return Time(sum(number * 60**place for place, number in enumerate(reversed(clock))), frames)
 
 
-def range_of(match: re.Match[str]) -> tuple[Time, Time]:
-    """`frames 0-79` names its last frame, so it ends at frame 80."""
-    start, end = time_of(match["start"], match["end"]), time_of(match["end"], match["start"])
-    if match["last"] and match["start"].lower().startswith("frame"):
+def range_of(match: re.Match[str], in_frames: bool = False) -> tuple[Time, Time]:
+    """`frames 0-79` names its last frame, so it ends at frame 80, as does `0-79` if `in_frames`."""
+    first = match["start"].lower()
+    if in_frames and match["last"] and first.isdecimal():
+        first = f"frames {first}"
+    start, end = time_of(first, match["end"]), time_of(match["end"], first)
+    if match["last"] and first.startswith("frame"):
         end = Time(frames=end.frames + 1)
     if end.seconds <= start.seconds and end.frames <= start.frames:
         raise ValueError(
@@ -95,15 +111,18 @@ def range_of(match: re.Match[str]) -> tuple[Time, Time]:
 
 def ranges(text: str) -> list[tuple[Time, Time]]:
     """Ranges such as `0-2s, 0:06-end`."""
-    pattern = re.compile(rf"(?:[,;，； ]|and\b){{0,6}}(?:{RANGE})[,;，；. ]{{0,6}}", re.IGNORECASE)
+    pattern = re.compile(
+        rf"(?:[,;，；\[( ]|and\b){{0,6}}(?:{RANGE})[,;，；.\]) ]{{0,6}}", re.IGNORECASE
+    )
     found = []
     for number, line in lines(text):
         line, position = line.replace("\t", " "), 0
+        in_frames = line.lower().startswith("frame")
         try:
             while position < len(line):
                 if not (match := pattern.match(line, position)):
                     raise ValueError("that is not a range of times, such as 0s-2s or 0:06-end")
-                found.append(range_of(match))
+                found.append(range_of(match, in_frames))
                 position = match.end()
         except ValueError as error:
             raise ValueError(

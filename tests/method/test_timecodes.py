@@ -66,6 +66,20 @@ def ranges(text, fps):
         ("[5s: it wakes]", 5),
         ("(5s: it wakes)", 5),
         ("| 5s | it wakes |", 5),
+        ("|5s|it wakes|", 5),
+        ("at  5s it wakes", 5),
+        ("from 5s: it wakes", 5),
+        ("5  s: it wakes", 5),
+        ("5s -------- it wakes", 5),
+        ("5s → it wakes", 5),
+        ("5s. it wakes", 5),
+        ("5s+: it wakes", 5),
+        ("5s onwards: it wakes", 5),
+        ("**5s: it wakes**", 5),
+        ("1m 30: it wakes", 90),
+        ("1 min 30: it wakes", 90),
+        ("1m  30s: it wakes", 90),
+        ("1 minute, 30 seconds: it wakes", 90),
     ],
 )
 def test_ways_to_write_a_start(line, start):
@@ -92,11 +106,79 @@ def test_ways_to_write_a_start(line, start):
         "a robot; 3m tall",
         "cuttlefish",
         "a jump (2s) [slow]",
+        "a girl | 80s style | film grain",
+        "a girl, 80s style",
+        "a robot | 3m tall",
+        "a robot [3m] tall",
+        "a street, 1980s: neon",
+        "style of the 1980s: neon",
+        "a street [1980s] neon",
+        "1980s street",
+        "cinematic, (80s: 1.2) disco",
+        "a street | 16:10 | 4k",
+        "a street, 9:16 vertical",
+        "a dog | 24 frames per second",
+        "a dog | 5 seconds of calm",
+        "(cut:1.2) grass",
     ],
 )
 @pytest.mark.parametrize("time", ["0s:", "0:00", "0f -"])
 def test_the_prompt_is_kept_as_written(time, prompt):
     assert read(f"{time} {prompt}") == [(0, END, False, prompt)]
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        "10-year-old boy",
+        "360° pan",
+        "50% fog",
+        "3, 2, 1 liftoff",
+        "2-3 dogs",
+        "3m-tall robot",
+        "80s-style disco",
+        "3 seconds later",
+        "10 seconds of silence",
+        "10 minutes pass",
+        "The End",
+        "The end.",
+    ],
+)
+@pytest.mark.parametrize("time", ["5s -", "0:05 -", "5s  –  "])
+def test_a_prompt_after_a_dash_is_no_end_time(time, prompt):
+    assert read(f"{time} {prompt}") == [(5, END, False, prompt)]
+
+
+@pytest.mark.parametrize(
+    "prompt", ["Wide shot", "Long shot", "high angle", "deep forest", "from above", "pass the ball"]
+)
+@pytest.mark.parametrize("times", ["0:00 - 0:05", "0s - 5s", "0s to 5s", "frames 0 - 79"])
+def test_an_end_time_is_no_measure(times, prompt):
+    assert read(f"{times} {prompt}") == [(0, 5, False, prompt)]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("5s-3m tall robot", [(5, END, False, "3m tall robot")]),
+        ("frame 48 - 3 dogs", [(3, END, False, "3 dogs")]),
+        ("0-1m high above", [(0, 60, False, "high above")]),
+        ("0s\t-\t3s\ta dog", [(0, 3, False, "a dog")]),
+        ("[0:00]-[0:03] a dog", [(0, 3, False, "a dog")]),
+        ("[0s: a] [5s, cut: b]", [(0, 5, False, "a"), (5, END, True, "b")]),
+        ("0秒：狗，3秒：猫", [(0, 3, False, "狗"), (3, END, False, "猫")]),
+        ("(0-3s) a (3-6s) b", [(0, 3, False, "a"), (3, 6, False, "b")]),
+        ("[0s to 3s] a [3s to 6s] b", [(0, 3, False, "a"), (3, 6, False, "b")]),
+        ("[0s to 3s: a] [3s to 6s: b]", [(0, 3, False, "a"), (3, 6, False, "b")]),
+        ("0s: a | 80s: b", [(0, 80, False, "a"), (80, END, False, "b")]),
+        (
+            "frames 1-80 a\nframes 81-161 b",
+            [(0, 81 / 16, False, "a"), (81 / 16, 10.125, False, "b")],
+        ),
+    ],
+)
+def test_whole_timelines(text, expected):
+    assert read(text) == expected
 
 
 @given(
@@ -124,6 +206,13 @@ def test_line_ends_blank_lines_and_order_do_not_matter(separator, lead, order):
         "5s - hard cut to runs",
         "**5s cut:** runs",
         "5s\tcut\truns",
+        "5s: **CUT TO:** runs",
+        "5s: [CUT TO] runs",
+        "5s: Quick cut to runs",
+        "5s: Cuts to runs",
+        "5s: Cut back to runs",
+        "5s: Cut. runs",
+        "5s: cut, runs",
     ],
 )
 def test_cuts(line):
@@ -145,6 +234,14 @@ def test_cuts(line):
         "2s\t5s",
         "2s,5s",
         "0:02 --> 0:05",
+        "2s  -  5s",
+        "2s -  5s",
+        "2s - 5",
+        "2s => 5s",
+        "2s > 5s",
+        "2s～5s",
+        "2s－5s",
+        "**2s** - **5s**",
     ],
 )
 def test_a_line_may_name_its_end(times):
@@ -169,6 +266,14 @@ def test_a_line_may_name_its_end(times):
         ("1,000f it wakes", "whole number of frames"),
         ("5s-2s it wakes", "does not come after"),
         ("5-0:09 it wakes", "no unit"),
+        ("0\t3\tit wakes", "no unit"),
+        ("5s\t8s it wakes", "may be an end time"),
+        ("5s 12f: it wakes", "may be an end time"),
+        ("5s-8 dogs", "an end time or a count"),
+        ("5s - 80s, neon", "an end time or a decade"),
+        ("5s it wakes, 8s it runs", "may begin another prompt"),
+        ("5s: it wakes | 8s it runs", "may begin another prompt"),
+        ("00:00:05:99 it wakes", "frames of one second"),
     ],
 )
 def test_a_bad_line_is_reported_by_number(line, message):
@@ -199,6 +304,7 @@ def test_a_bad_timeline(text, message):
         "0 to 2,5 s; 96f - end",
         "0s–2.5s\r\n\r\n6s..end",
         "frames 0-39 and 6s-end",
+        "[0s-2.5s] [6s-end]",
     ],
 )
 def test_ranges(text):
@@ -209,6 +315,11 @@ def test_ranges(text):
 def test_bad_ranges(text):
     with pytest.raises(ValueError, match="Line 1"):
         ranges(text, 16)
+
+
+@pytest.mark.parametrize("text", ["frames 0-47, 64-79", "frames 0-47,64-79"])
+def test_frames_is_said_once_for_a_list(text):
+    assert ranges(text, 16) == [(0, 3), (4, 5)]
 
 
 def test_a_comma_between_clock_times_is_not_a_decimal_comma():
@@ -233,6 +344,14 @@ def test_a_comma_between_clock_times_is_not_a_decimal_comma():
         "frames 0-47 fox sits\nframe 48 fox runs",
         "frames 0-48: fox sits\n48f: fox runs",
         "0f-47f: fox sits\n48f: fox runs",
+        "[0s:fox sits] [3s:fox runs]",
+        "[0s fox sits] [3s fox runs]",
+        "[0s - fox sits] [3s - fox runs]",
+        "(0s) fox sits (3s) fox runs",
+        "0s - fox sits; 3s - fox runs",
+        "0s: fox sits;3s: fox runs",
+        "**0s:** fox sits | **3s:** fox runs",
+        "| Time | Prompt |\n|---|:--|\n| 0s | fox sits |\n| 3s | fox runs |",
     ],
 )
 def test_ways_to_write_two_prompts(text):
@@ -252,13 +371,19 @@ def test_frames_wait_for_the_frame_rate():
     assert first.end == second.start and (second.start.at(24), second.start.at(12)) == (2.5, 3)
 
 
+@pytest.mark.parametrize("text", ["160f c\n0s a\n3s b", "0s a\n5s b\n120f c", "0s a\n80f b\n3s c"])
+def test_frames_and_seconds_are_ordered_before_the_rate_is_known(text):
+    assert [cue.prompt for cue in cues(text)] == ["a", "b", "c"]
+
+
 @pytest.mark.parametrize(
-    "unit", ["1", "1:", "- ", "[", "0s ", "[0s", "1.", "0s: a | ", "*", "1m", " \t"]
+    "unit", ["-", " 1s a", "1", "1:", "- ", "[", "0s ", "[0s", "1.", "0s: a | ", "*", "1m", " \t"]
 )
 def test_reading_takes_linear_time(unit):
     """Quadratic matching takes minutes on a text of this length, so no timing is close."""
     started = time.process_time()
-    for text in (unit * 20_000, "0s: " + unit * 20_000, "0s-" + unit * 20_000):
+    for lead in ("", "0s: ", "0s-", "0s" + "-" * 50_000):
+        text = lead + unit * 20_000
         for reader in (cues, timecodes.ranges):
             with suppress(ValueError):
                 reader(text)
