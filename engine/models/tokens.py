@@ -6,7 +6,7 @@ on some of its tokens.
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
 from typing import Any, ClassVar
 
@@ -39,6 +39,7 @@ class Clock:
 
     phases: Tensor
     split_halves: bool = False  # a pair is channels (n, n + pairs) instead of (2n, 2n + 1)
+    turns: dict[tuple[int, int, int], Tensor] = field(default_factory=dict)  # shared by the blocks
 
     @classmethod
     def of(cls, matrices: Tensor, rows: Sequence[int], split_halves: bool = False) -> "Clock":

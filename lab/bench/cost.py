@@ -1,6 +1,5 @@
 """Arithmetic, time and memory, on scale models of Wan at its own window of 21 latents."""
 
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ from ..host import run
 from ..rivals import CHAINING, CONTEXT_WINDOWS
 from .meters import flops, peak_in_network
 from .section import Results, Rows, Section, table
-from .wan import HALF_ATTENTION, SCALED, WINDOW, WINDOW_FRAMES, Size
+from .wan import SCALED, TO_TIME, TO_WEIGH, WINDOW, WINDOW_FRAMES, Size
 
 STEPS, PROMPTS, FPS = 4, 8, 16
 LENGTHS = (4, 12)  # in windows
@@ -69,7 +68,7 @@ def _count_report(results: Results, folder: Path) -> str:
 
 
 def _time(seed: int) -> Rows:
-    size = HALF_ATTENTION
+    size = TO_TIME
     model = size.model()
     size.sample(model, WINDOW, 1)  # so that no row pays for loading
     patched = rivals.patches(model, WINDOW_FRAMES)
@@ -85,7 +84,7 @@ def _time_report(results: Results, folder: Path) -> str:
 
 
 def _memory(seed: int) -> Rows:
-    size = replace(HALF_ATTENTION, blocks=2)
+    size = TO_WEIGH
     model = size.model()
     native = peak_in_network(model, partial(size.sample, model, WINDOW, 1))
     patched = rivals.patches(model, WINDOW_FRAMES)

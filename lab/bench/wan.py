@@ -59,4 +59,6 @@ SCALED = {
     "1.3B, 480p": Size(48, 280, 16, (14, 14), heads=2, blocks=5),  # a 32nd
     "14B, 720p": Size(80, 216, 8, (14, 16), heads=2, blocks=5),  # a 64th
 }
-HALF_ATTENTION = Size(256, 691, 26, (16, 18), heads=4, blocks=5)  # a 20th of 14B at 480p
+# Both are 14B at 480p, which is half attention.
+TO_TIME = Size(384, 1037, 38, (18, 26), heads=3, blocks=5)  # a 13th, with heads of the real size
+TO_WEIGH = Size(256, 691, 26, (16, 18), heads=4, blocks=2)  # a 20th

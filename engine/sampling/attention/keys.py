@@ -43,13 +43,16 @@ class KeyStore:
 
     def _turn(self, origin: int, key: Key) -> Tensor:
         """Rotary positions are relative, so one more rotation puts a key at any other time."""
-        phases = self.clock.phases
+        phases, turns, move = self.clock.phases, self.clock.turns, (origin, key.slot, key.distance)
+        if move in turns:
+            return turns[move]
         start, end = self.base, self.base + abs(key.distance)
         if end >= len(phases):  # only text, or a ring of one window, needs the whole of a pass
             start, end = 0, abs(key.distance)
         if key.distance < 0:
             start, end = end, start
-        return phases[origin] * phases[end] * (phases[start] * phases[key.slot]).conj()
+        turns[move] = phases[origin] * phases[end] * (phases[start] * phases[key.slot]).conj()
+        return turns[move]
 
     def _rotated(self, keys: Tensor, turn: Tensor) -> Tensor:
         count = turn.shape[-1]
