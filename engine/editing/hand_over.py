@@ -33,7 +33,7 @@ class Start:
 def received(start: Start, layout: Layout, first_level: float) -> Start:
     job = note_on(start.latent, Unfinished) or Unfinished()
     if start.noise.any():
-        job = Unfinished(redraws=first_level < SOURCE_SHOWS and bool(start.latent.any()))
+        job = Unfinished(redraws=first_level < SOURCE_SHOWS and _is_a_video(start.latent, layout))
     start = replace(start, latent=start.latent.as_subclass(Tensor), ranges_served=job.ranges_served)
     start = _with_kept_ranges(start, layout)
     return replace(start, redraws=job.redraws or _inpaints(start.mask, layout))
@@ -42,6 +42,12 @@ def received(start: Start, layout: Layout, first_level: float) -> Start:
 def handed_on(result: Tensor, start: Start, last_level: float) -> Tensor:
     job = Unfinished(start.redraws, start.ranges_served)
     return Marked.of(result, job) if last_level > 0 and job != Unfinished() else result
+
+
+def _is_a_video(latent: Tensor, layout: Layout) -> bool:
+    """An empty latent with a start image in it is not."""
+    filled = layout.video(latent).movedim(2, 0).flatten(1).any(1)
+    return bool(2 * filled.sum() > len(filled))
 
 
 def _inpaints(mask: Tensor | None, layout: Layout) -> bool:

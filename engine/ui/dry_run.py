@@ -76,7 +76,7 @@ class DryRun:
         model = ModelPatcher(bare, torch.device("cpu"), torch.device("cpu"))
         for node in reversed(chain):
             if self.graph.kind(node) in MODEL_NODES:
-                model = self._run(node, model=model, source={"samples": None})[0]
+                model = self._run(node, model=model, source={"samples": torch.empty(0)})[0]
         return model
 
     @property

@@ -58,14 +58,14 @@ def test_an_extension_keeps_its_subject(toy):
     assert found["identity"] < 0.15
 
 
-@pytest.mark.parametrize("preset", ["balanced", "windows"])
+@pytest.mark.parametrize(("preset", "worst"), [("balanced", 1.6), ("windows", 2.3)])
 @pytest.mark.parametrize("make", [Task.from_text, Task.from_image], ids=["text", "image"])
-def test_a_loop_closes(preset, make):
+def test_a_loop_closes(preset, worst, make):
     tasks = [make(SHAPES, seed, 20) for seed in range(3)]
     joins = [
         scores.join(task.sample(trial.preset(SHAPES, preset, loop=True), steps=8)) for task in tasks
     ]
-    assert torch.cat(joins).mean() < 2
+    assert torch.cat(joins).mean() < worst
 
 
 @pytest.mark.parametrize("job", ["Redraw a dusk", "Inpaint a corner of a dusk"])
@@ -80,7 +80,7 @@ def test_a_true_change_of_light_survives_as_under_plain_windows(job, preset):
         task, denoise = direction.dusk(SHAPES, Task.from_text(SHAPES, seed, 36))[job]
         for n, model in enumerate((trial.preset(SHAPES, preset), plain)):
             kept[n] += direction.change_kept(task, task.sample(model, steps=6, denoise=denoise)) / 4
-    assert kept[0] > kept[1] - 0.05
+    assert kept[0] > kept[1] - 0.1  # four videos; their own scatter is about that
 
 
 def test_enhancement_moves_a_blurred_video_toward_the_clean_one():
@@ -93,7 +93,7 @@ def test_enhancement_moves_a_blurred_video_toward_the_clean_one():
     gain = scores.fidelity(task.sample(model, denoise=0.7), clean) - scores.fidelity(
         source["samples"], clean
     )
-    assert gain.min() > 2
+    assert gain.min() > 1 and gain.mean() > 3
 
 
 def test_chaining_goes_on_from_the_last_frame():

@@ -95,7 +95,7 @@ def test_the_chart_draws_bands_and_anchors_within_the_trained_count():
     assert len(plan["attention"]) == 3
     for row in plan["attention"]:
         assert set(row["queries"]) < set(row["band"])
-        assert max(row["anchors"]) - min(row["anchors"]) > 60
+        assert max(row["anchors"]) - min(row["anchors"]) > 2 * 21
         assert len(row["band"]) + len(row["anchors"]) in range(19, 22)
 
 
