@@ -45,8 +45,9 @@ def handed_on(result: Tensor, start: Start, last_level: float) -> Tensor:
 
 
 def _is_a_video(latent: Tensor, layout: Layout) -> bool:
-    """An empty latent with a start image in it is not."""
-    filled = layout.video(latent).movedim(2, 0).flatten(1).any(1)
+    """An empty latent with a start image in it is not. Empty is flat, but not always zero."""
+    lowest, highest = layout.video(latent).flatten(3).aminmax(dim=3)
+    filled = (lowest < highest).any(1).any(0)
     return bool(2 * filled.sum() > len(filled))
 
 
