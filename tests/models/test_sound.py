@@ -91,11 +91,11 @@ def test_dilated_clips_change_the_picture_and_not_the_sound():
 @pytest.mark.parametrize("scene", [ltx2_at(24), ltx2_at(24, 20), ltx2_at(24, -20), MINIMAX])
 def test_every_part_of_both_streams_has_weights_that_sum_to_1(scene):
     def ones(model):
-        return spied(long_video(model, window_frames=41), lambda call: torch.ones_like(call.x))[0]
+        return spied(model, lambda call: torch.ones_like(call.x))[0]
 
-    given = made(scene, 27)[2]["samples"].unbind()
-    for stream, source in zip(scene.sample(ones, 27).unbind(), given, strict=True):
-        torch.testing.assert_close(stream, torch.ones_like(source))
+    split = scene.sample(lambda model: ones(long_video(model, window_frames=41)), 27)
+    whole = scene.sample(ones, 27)  # not all ones: newer ComfyUIs scale H3's sound on the way out
+    torch.testing.assert_close(split.unbind(), whole.unbind())
 
 
 def test_given_audio_is_kept_and_its_mask_follows_each_call():
