@@ -27,6 +27,7 @@ class Start:
     keeps_ranges: bool = False
     ranges_served: bool = False  # the mask held kept ranges, but for an earlier job
     redraws: bool = False  # the latent is a video that shows through the noise, or around a mask
+    inpaints: bool = False
     fps: float | None = None  # as typed into Extend or Redo
 
 
@@ -36,7 +37,8 @@ def received(start: Start, layout: Layout, first_level: float) -> Start:
         job = Unfinished(redraws=first_level < SOURCE_SHOWS and _is_a_video(start.latent, layout))
     start = replace(start, latent=start.latent.as_subclass(Tensor), ranges_served=job.ranges_served)
     start = _with_kept_ranges(start, layout)
-    return replace(start, redraws=job.redraws or _inpaints(start.mask, layout))
+    inpaints = _inpaints(start.mask, layout)
+    return replace(start, redraws=job.redraws or inpaints, inpaints=inpaints)
 
 
 def handed_on(result: Tensor, start: Start, last_level: float) -> Tensor:

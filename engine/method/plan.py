@@ -36,6 +36,7 @@ class Job:
     fps: float = 1.0
     kept: frozenset[int] = frozenset()  # the latents that a noise mask keeps whole
     redraws: bool = False  # video-to-video or inpainting
+    inpaints: bool = False  # a mask keeps a part of most pictures
     has_image: bool = False  # a picture in the conds fixes how some frames look
     kept_look_noisy: bool = False  # the model gets kept latents noised like the others
     source_is_enough: bool = True  # nothing but the guided video needs the model

@@ -102,8 +102,11 @@ def _window_frames(settings: Settings, job: Job) -> int:
 def _bands_are_possible(settings: Settings, job: Job, frames: int, notes: list[str]) -> bool:
     model, obstacle = job.model, job.obstacle
     window = window_latents(frames, model)
+    asked = settings.windows and settings.windows.band_frames
+    if job.inpaints and not asked:
+        obstacle = "in inpainting they follow the source's changes of light more closely"
     if not model.pass_windows:
-        if not (settings.windows and settings.windows.band_frames):
+        if not asked:
             return False  # for such a model the presets mean windows
         obstacle = f"Diff-VF does not know how {model.name} lays out its tokens"
     elif window > LONGEST_PASS // 2:

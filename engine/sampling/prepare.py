@@ -49,6 +49,7 @@ def prepare(
         fps,
         kept=frozenset(latent for latent in range(layout.length) if not free[latent]),
         redraws=start.redraws,
+        inpaints=start.inpaints,
         has_image=any(IMAGE_KEYS & cond.keys() for cond in every_cond),
         kept_look_noisy=type(patcher.model).scale_latent_inpaint is BaseModel.scale_latent_inpaint,
         source_is_enough=not guidance or source.is_enough(guidance.source, layout, mask),

@@ -126,6 +126,8 @@ def _true_changes(toy: Toy, task: Task) -> Rows:
     rows, patched = {}, rivals.patches(trial.model(toy), toy.frames)
     for kind, (own, denoise) in dusk(toy, task).items():
         for name in ("`balanced`", "`windows`", CONTEXT_WINDOWS):
+            if name == "`balanced`" and "noise_mask" in own.latent:
+                continue  # it inpaints as `windows` does
             latents = own.sample(patched[name], denoise=denoise, **NO_CFG)
             found = _picked(own.scores(latents), "identity")
             rows[f"{kind}: {name}"] = {**found, "change kept": change_kept(own, latents)}

@@ -80,7 +80,7 @@ def test_a_true_change_of_light_survives_as_under_plain_windows(job, preset):
         task, denoise = direction.dusk(SHAPES, Task.from_text(SHAPES, seed, 36))[job]
         for n, model in enumerate((trial.preset(SHAPES, preset), plain)):
             kept[n] += direction.change_kept(task, task.sample(model, steps=6, denoise=denoise)) / 4
-    assert kept[0] > kept[1] - 0.1  # four videos; their own scatter is about that
+    assert kept[0] > kept[1] - 0.05
 
 
 def test_enhancement_moves_a_blurred_video_toward_the_clean_one():
