@@ -106,5 +106,5 @@ def _memory_report(results: Results, folder: Path) -> str:
 
 
 FLOPS = Section(1, _count, _count_report)
-TIME = Section(2, _time, _time_report)
+TIME = Section(1, _time, _time_report)
 MEMORY = Section(1, _memory, _memory_report)
