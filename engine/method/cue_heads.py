@@ -44,6 +44,10 @@ _AMOUNT = _pattern(
     r"|ahead|behind|from)(?![\s-](?:shot|angle))"
     r"|[a-z]{1,7}\s(?:later|earlier|of|per)|[a-z]{6}s\spass)\b"
 )
+_CLOSING = _pattern(_CLOSED)
+_WORD_GOES_ON = _pattern(r"-?\w|[%°]")
+_BARE_CUT = _pattern(r"cut\b")
+_LONE_TIME = _pattern(rf"(?:{TIME})(?=[\s:：])")
 _IN_A_PROMPT = _pattern(
     rf"(?P<mark>[|,;，；。]\s?|\.\s)?(?P<lead>{_MARKUP}[\[(]?{_MARKUP}(?<![a-z\d]){_AT})"
     r"(?=\.?\d|frame)"
@@ -126,12 +130,12 @@ def _ends_in_the_prompt(times: re.Match[str]) -> bool:
     line, start, end = times.string, times["start"].lower(), times["end"].lower()
     if _NO_TIME.match(line, times.start("end")):
         return times.re is _COLUMNS or _set_off(times)
-    if times.re is _COLUMNS or _pattern(_CLOSED).match(line, times.end()):
+    if times.re is _COLUMNS or _CLOSING.match(line, times.end()):
         return False
     amount = bool(_AMOUNT.match(line, times.start("end")))
     if amount and end.endswith("m"):
         return times["to"].strip() in DASHES and not (start.endswith("m") or start.isdecimal())
-    in_a_word = bool(_pattern(r"-?\w|[%°]").match(line, times.end()))
+    in_a_word = bool(_WORD_GOES_ON.match(line, times.end()))
     if times["last"] and in_a_word:
         return _set_off(times) or not start.startswith("frame")
     if not _set_off(times):
@@ -145,9 +149,9 @@ def _ends_in_the_prompt(times: re.Match[str]) -> bool:
 
 def _require_one_meaning(line: str, position: int) -> None:
     """Of a prompt that no punctuation parts from its time."""
-    if _pattern(r"cut\b").match(line, position):
+    if _BARE_CUT.match(line, position):
         raise ValueError("'cut' may be a cut or a verb. Put a colon after it, or before it")
-    time = _pattern(rf"(?:{TIME})(?=[\s:：])").match(line, position)
+    time = _LONE_TIME.match(line, position)
     if time and not (_NO_TIME.match(line, position) or _AMOUNT.match(line, position)):
         raise ValueError(
             f"'{time[0]}' may be an end time. Put a dash before it, or a colon, or write the two "
