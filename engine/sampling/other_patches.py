@@ -50,7 +50,7 @@ def refuse_hidden_timelines(patcher: Any, options: Options) -> None:
             "cannot give it windows. Use its own context options, without the Diff-VF nodes."
         )
     for key, message in OWN_CLOCKS.items():
-        if key in inner:
+        if inner.get(key) is not None:  # with a single prompt, LTX Director leaves its key empty
             raise ValueError(message)
     replaced = (
         own for group in inner.get("patches_replace", {}).values() for own in group.values()

@@ -216,14 +216,20 @@ def test_a_patch_with_its_own_clock_or_memory_is_refused_only_on_a_split_video(w
     assert sample(long_video(wan), empty(5)).isfinite().all()
 
 
+def test_ltx_director_with_a_single_prompt_has_no_timeline_to_replay(wan):
+    expected = sample(long_video(wan), empty(12))
+    wan.model_options["transformer_options"]["promptrelay_mask_fn"] = None
+    assert torch.equal(sample(long_video(wan), empty(12)), expected)
+
+
 def test_prompt_relay_on_wan_and_nabla_are_refused(wan):
     def relay(mask_fn):
-        return lambda *args, **kwargs: mask_fn
+        return lambda x, *args, **kwargs: mask_fn(x)
 
     def attention_override_nabla(*args, **kwargs): ...
 
     relayed = wan.clone()
-    relayed.add_object_patch("diffusion_model.blocks.0.cross_attn.forward", relay(print))
+    relayed.add_object_patch("diffusion_model.blocks.0.cross_attn.forward", relay(torch.tanh))
     refused(relayed, "Prompt Relay")
     wan.model_options["transformer_options"]["optimized_attention_override"] = (
         attention_override_nabla
