@@ -4,8 +4,9 @@ import comfy.samplers
 import comfyui_version
 import pytest
 import torch
-from support.models import empty, random_latent, text, tiny
+from support.models import empty, random_latent, tiny
 from support.running import long_video, passes, sample, windows
+from support.scenes import SCENES, made
 
 from diffvf.engine.sampling import schedule
 from lab.host import run
@@ -92,7 +93,8 @@ def test_half_of_the_global_path_does_nothing_and_says_so_once(wan, node, caplog
 def test_a_schedule_that_was_shifted_for_the_whole_video(seconds, stretch, message):
     whole = {"samples": torch.empty(1, 1, seconds * 25 // 8, 16, 24, device="meta")}
     model = long_video(tiny("ltxv"))
-    inputs = {"positive": text(0), "negative": text(1), "latent_image": empty(9, channels=128)}
+    positive, negative, latent = made(SCENES["ltxv i2v"], 9)
+    inputs = {"positive": positive, "negative": negative, "latent_image": latent}
     with passes(model) as shapes, pytest.raises(ValueError, match=f"{message}.*one window long"):
         run(
             "SamplerCustom",
