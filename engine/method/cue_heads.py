@@ -13,7 +13,7 @@ def _pattern(source: str) -> re.Pattern[str]:
 
 _MARKUP = r"[*_`]{0,3}"
 _SEPARATOR = rf"[{DASHES}→:：=|>,，;\s]"
-_AT = r"(?:(?:at|from)\s)?"
+_AT = r"(?:(?:at|from)\s(?:about\s|around\s)?)?"
 # A table's edge, a bullet, a heading, or the number of an item or a shot.
 _LEAD = _pattern(
     rf"(?:\|\s?|(?:[-*+•–>]|#{{1,6}}|\d{{1,4}}[.)])\s)?{_MARKUP}"
@@ -24,7 +24,7 @@ _RANGE = _pattern(RANGE)
 _START = _pattern(rf"(?P<start>{TIME}|0(?![.,:：]?\d))")
 _COLUMNS = _pattern(
     rf"(?!{TWO_PART_TIME}){_START.pattern}(?P<to>\s?[\t,;|]\s?)"
-    rf"(?P<end>{TIME}|(?<=\t)\d{{1,9}}(?=\t))(?P<last>)(?= ?[\t,;|:：])"
+    rf"(?P<end>{TIME}|(?<=\t)\d{{1,9}}(?=\t))(?P<last>)(?= ?[\t,;|:：]|$)"
 )
 
 _GAP = rf"(?:[\])]|{_SEPARATOR}|[*_`]{{1,3}}(?=[\])]|{_SEPARATOR}|$))*"
@@ -38,12 +38,15 @@ _AFTER = _pattern(
 
 # Text that has the shape of a time and another meaning: `1980s`, `9:16`, `(80s: 1.2)`.
 _NO_TIME = _pattern(r"(?:1[5-9]|20)\d0s|(?:9:16|9:21|16:10)(?!:\d)|\d{1,9}[a-z]:\s?\d?\.?\d{1,2}\)")
+_PERIOD_STYLE = _pattern(r"\d0s[\s-](?:style|look|era|aesthetic|vibe|fashion|retro|film|movie)s?\b")
 _DECADE = _pattern(r"[5-9]0s\b")
 _AMOUNT = _pattern(
     r"[\d.,]{1,19}\s?(?:m[\])]?[\s-](?:tall|high|long|wide|deep|thick|across|away|above|below|apart"
     r"|ahead|behind|from)(?![\s-](?:shot|angle))"
-    r"|[a-z]{1,7}\s(?:later|earlier|of|per)|[a-z]{6}s\spass)\b"
+    r"|[a-z]{1,7}\s(?:later|earlier|of|per|intervals)|[a-z]{6}s\spass)\b"
 )
+# Unlike `10:30`, `3m` and `70f`, which are also a time of day, a length and a temperature.
+_ONLY_IN_A_VIDEO = _pattern(r"[\d.,]{1,19}\s?s|0?0:|frame")
 _CLOSING = _pattern(_CLOSED)
 _WORD_GOES_ON = _pattern(r"-?\w|[%°]")
 _BARE_CUT = _pattern(r"cut\b")
@@ -71,6 +74,25 @@ class Head:
         time = _TIME.search(self.times[0])
         return re.sub(r"[\d.,\s]", "", time[0].lower()) if time else ""
 
+    @property
+    def says_at(self) -> bool:
+        return bool(re.search(r"\b(?:at|from)\s", self.lead, re.IGNORECASE))
+
+    @property
+    def is_label(self) -> bool:
+        return bool(self.after["cut"] or re.search("[:：]", self.after["gap"]))
+
+    @property
+    def is_dashed(self) -> bool:
+        return self.style.startswith(tuple(DASHES)) and self.after[0][-1].isspace()
+
+    @property
+    def may_be_a_decade(self) -> bool:
+        return bool(_DECADE.fullmatch(self.times[0]))
+
+    def reads_as(self, *patterns: re.Pattern[str]) -> bool:
+        return any(pattern.match(self.times.string, self.times.start()) for pattern in patterns)
+
     @cached_property
     def style(self) -> str:
         """The bracket around the time, or else the punctuation after it."""
@@ -78,10 +100,10 @@ class Head:
             return opening[0] + "".join(re.findall(r"[\])]", self.after[0])[:1])
         return re.sub(r"[*_`\s]", "", self.after[0])
 
-    def span(self) -> tuple[Time, Time | None]:
+    def span(self, line: int) -> tuple[Time, Time | None]:
         if self.times.re is _START:
-            return time_of(self.times[0]), None
-        return range_of(self.times)
+            return time_of(self.times[0], line), None
+        return range_of(self.times, line)
 
     def doubt(self) -> str:
         """Why the end time may be the prompt's first word."""
@@ -132,19 +154,18 @@ def _ends_in_the_prompt(times: re.Match[str]) -> bool:
         return times.re is _COLUMNS or _set_off(times)
     if times.re is _COLUMNS or _CLOSING.match(line, times.end()):
         return False
+    in_a_word = bool(_WORD_GOES_ON.match(line, times.end()))
+    if times["last"] and not start.startswith("frame"):
+        return in_a_word or _set_off(times)
+    if times["last"]:  # after a single frame, a small number counts things: `3 dogs`
+        small = not start.startswith("frames") and int(end) <= max(time_of(start).frames, 9)
+        return _set_off(times) and (in_a_word or small)
     amount = bool(_AMOUNT.match(line, times.start("end")))
     if amount and end.endswith("m"):
         return times["to"].strip() in DASHES and not (start.endswith("m") or start.isdecimal())
-    in_a_word = bool(_WORD_GOES_ON.match(line, times.end()))
-    if times["last"] and in_a_word:
-        return _set_off(times) or not start.startswith("frame")
-    if not _set_off(times):
-        return False
-    if times["last"] and start.startswith("frame"):  # a small number counts things: `3 dogs`
-        return not start.startswith("frames") and int(end) <= max(time_of(start).frames, 9)
     if in_a_word:
-        return bool(_DECADE.match(end)) or end.endswith("m")
-    return amount or bool(times["last"]) or end.startswith("the")
+        return _set_off(times) and (end.endswith("m") or bool(_DECADE.match(end)))
+    return _set_off(times) and (amount or end.startswith("the"))
 
 
 def _require_one_meaning(line: str, position: int) -> None:
@@ -171,34 +192,59 @@ def prompt_end(line: str, head: Head) -> tuple[int, int]:
 
 
 def _begins_a_cue(other: Head, mark: str, head: Head) -> bool:
-    """A time after the punctuation `mark` does if it has a colon, or is written as `head` is."""
-    line, position, style = other.times.string, other.times.start(), other.style
-    if _NO_TIME.match(line, position):
+    """Of a time that stands in the prompt of `head`, after the punctuation `mark`."""
+    if other.reads_as(_NO_TIME, _PERIOD_STYLE):
         return False
-    alike, same_unit = style == head.style, other.unit == head.unit
-    in_words = len(other.unit) > 2 and not same_unit  # `24 frames`, on a line that began `0s`
-    if alike and style.startswith(("[", "(")):
+    if _is_set_apart(other, mark, head):
         return True
-    if other.after["cut"] or re.search("[:：]", other.after["gap"]):
-        if mark == "|" or style.startswith("[") or (mark and not in_words):
-            return True
-        raise _may_begin(other)
-    if alike and mark and style not in ("", ","):
-        return True
-    if in_words or _AMOUNT.match(line, position) or other.after.end() == len(line):
-        return False
-    if _DECADE.fullmatch(other.times[0]) and not (alike and same_unit and mark == "|"):
-        return False
-    dashed = bool(style) and style[0] in DASHES and other.after[0][-1].isspace()
-    if style == "[]" or (mark == "|" and (dashed or alike) and not _DECADE.match(other.times[0])):
-        return True
-    if mark == "|" or (dashed and (mark or alike)) or (mark and alike and same_unit):
-        raise _may_begin(other)
+    if other.is_label or _is_a_moment(other, mark) or _is_listed(other, mark, head):
+        raise ValueError(
+            f"'{other.text.strip()[:40]}' may begin another prompt. Give it a line of its own, or "
+            "reword it"
+        )
     return False
 
 
-def _may_begin(other: Head) -> ValueError:
-    return ValueError(
-        f"'{other.text.strip()[:40]}' may begin another prompt. Give it a line of its own, or "
-        "reword it"
-    )
+def _is_set_apart(other: Head, mark: str, head: Head) -> bool:
+    """By a colon, by brackets, by a pipe, or by the punctuation that `head` has."""
+    alike, in_square_brackets = other.style == head.style, other.style.startswith("[")
+    if alike and other.style.startswith(("[", "(")):
+        return True
+    if other.is_label:
+        return in_square_brackets or mark == "|" or (bool(mark) and not _in_words(other, head))
+    if alike and mark and other.style not in ("", ","):
+        return True
+    if _is_a_quantity(other, head) or other.may_be_a_decade:
+        return False
+    if alike and mark and other.says_at and head.says_at and other.unit == head.unit:
+        return True
+    return other.style == "[]" or (mark == "|" and (alike or other.is_dashed))
+
+
+def _is_a_moment(other: Head, mark: str) -> bool:
+    """`at 3s` may count from the video's start or from its own prompt's, so it is never guessed."""
+    if not other.says_at or other.reads_as(_AMOUNT):
+        return False
+    if mark not in ("", ",", "，"):
+        return True
+    return other.reads_as(_ONLY_IN_A_VIDEO) and not (other.may_be_a_decade and not other.style)
+
+
+def _is_listed(other: Head, mark: str, head: Head) -> bool:
+    """Half set apart: `0s a, 60s b`, `0s: a | 8s b`, `0:00 a 0:03 b`."""
+    if _is_a_quantity(other, head):
+        return False
+    alike = other.style == head.style
+    if alike and other.unit == head.unit and (mark or other.times[0].startswith(("0:", "00:"))):
+        return True
+    return not other.may_be_a_decade and (mark == "|" or (other.is_dashed and bool(mark or alike)))
+
+
+def _in_words(other: Head, head: Head) -> bool:
+    """`24 frames`, on a line that began `0s`."""
+    return len(other.unit) > 2 and other.unit != head.unit
+
+
+def _is_a_quantity(other: Head, head: Head) -> bool:
+    no_prompt_follows = other.after.end() == len(other.times.string)
+    return no_prompt_follows or _in_words(other, head) or other.reads_as(_AMOUNT)

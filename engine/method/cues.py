@@ -23,7 +23,7 @@ class Cue:
 def cues(text: str, fps: float = 0) -> list[Cue]:
     """In order of time, each with an end. `fps` is 0 if the rate is not known yet."""
     found = []
-    for number, line in _without_table_headers(lines(text)):
+    for number, line in _without_markdown(lines(text)):
         try:
             found += _cues_in(number, line)
         except ValueError as error:
@@ -39,10 +39,12 @@ def cues(text: str, fps: float = 0) -> list[Cue]:
     return [_ended(cue, following, rate) for cue, following in pairwise([*found, None]) if cue]
 
 
-def _without_table_headers(numbered: list[tuple[int, str]]) -> list[tuple[int, str]]:
-    """Markdown's `|---|` goes, and the row of titles above it."""
+def _without_markdown(numbered: list[tuple[int, str]]) -> list[tuple[int, str]]:
+    """Code fences go, and a table's `|---|` with the row of titles above it."""
     kept: list[tuple[int, str]] = []
     for number, line in numbered:
+        if re.fullmatch(r"```\w*", line):
+            continue
         if "--" not in line or line.strip("|-: \t"):
             kept.append((number, line))
         elif "|" in line and kept and not re.search(TIME, kept[-1][1], re.IGNORECASE):
@@ -52,10 +54,12 @@ def _without_table_headers(numbered: list[tuple[int, str]]) -> list[tuple[int, s
 
 def _likely_rate(found: list[Cue]) -> float:
     """Only to order frames among seconds. A span that the real rate turns round is refused."""
-    for rate in USUAL_RATES:
+    least = 1 + max((cue.start.frames for cue in found if cue.start.timecode), default=0)
+    rates = [rate for rate in USUAL_RATES if rate >= least] or [least]
+    for rate in rates:
         if all(cue.start.at(rate) < later.start.at(rate) for cue, later in pairwise(found)):
             return rate
-    return USUAL_RATES[0]
+    return rates[0]
 
 
 def _ended(cue: Cue, following: Cue | None, fps: float) -> Cue:
@@ -87,12 +91,14 @@ def _cues_in(number: int, line: str) -> list[Cue]:
         prompt = _unwrapped(line[head.after.end() : stop], head.text)
         if not prompt:
             raise ValueError("it has a time but no prompt. Put both on one line")
-        found.append(Cue(*head.span(), bool(head.after["cut"]), prompt, number, head.doubt()))
+        found.append(Cue(*head.span(number), bool(head.after["cut"]), prompt, number, head.doubt()))
     return found
 
 
 def _unwrapped(prompt: str, head: str) -> str:
     """Without the bracket, bold type or table's edge that closes what the cue's `head` opened."""
+    if head.endswith(("\t", ",", ";")) and re.fullmatch(r'"(?:[^"]|"")*"', prompt):
+        prompt = prompt[1:-1].replace('""', '"')  # a spreadsheet's quotes, not a speaker's
     for opening, closing in ("[]", "()"):
         unclosed = head.count(opening) > head.count(closing)
         if unclosed and prompt.count(closing) > prompt.count(opening):

@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 MAX_TEXT = 200_000  # characters
 EXAMPLES = "such as 5s, 0:05 or 80f"
@@ -40,16 +40,23 @@ RANGE = (
     rf"(?P<end>{TIME}|(?:the\s)?end(?:(?! ?[^\W\d])|(?= and\b))"
     rf"|(?P<last>{_WHOLE})(?![.:：]\d|,{_WHOLE}(?![{DASHES}])))"
 )
-MAX_FPS = 60  # of a timecode
 
 
-class Time(NamedTuple):
+@dataclass(frozen=True)
+class Time:
     """Frames stay apart from seconds until the frame rate is known."""
 
     seconds: float = 0.0
     frames: int = 0
+    timecode: str = field(default="", compare=False)  # where it was typed, if it is one
 
     def at(self, fps: float) -> float:
+        if self.timecode and self.frames >= fps:
+            raise ValueError(
+                f"{self.timecode}: its last part counts the frames of one second, which go up to "
+                f"{math.ceil(fps) - 1} at {fps:g} fps. Write the time in seconds, or set fps to "
+                "the timecode's rate."
+            )
         return self.seconds + self.frames / fps
 
 
@@ -68,7 +75,7 @@ def lines(text: str) -> list[tuple[int, str]]:
     return [(number, line) for number, line in enumerate(spaced, 1) if line]
 
 
-def time_of(typed: str, unit_from: str = "") -> Time:
+def time_of(typed: str, line: int = 0, unit_from: str = "") -> Time:
     time = unicodedata.normalize("NFKC", typed).lower()
     if time.endswith("end"):
         return END
@@ -86,20 +93,19 @@ def time_of(typed: str, unit_from: str = "") -> Time:
         return Time(frames=int(numbers[0]))
     if "m" in time:
         return Time(60 * numbers[0] + sum(numbers[1:]))
-    clock, frames = numbers[:3], int(sum(numbers[3:]))
+    clock, frames = numbers[:3], numbers[3:]
     if any(number >= 60 for number in clock[1:]):
         raise ValueError(f"'{time}' is not a time: minutes and seconds go up to 59")
-    if frames >= MAX_FPS:
-        raise ValueError(f"'{time}' is not a time: its last part counts the frames of one second")
-    return Time(sum(number * 60**place for place, number in enumerate(reversed(clock))), frames)
+    seconds = sum(number * 60**place for place, number in enumerate(reversed(clock)))
+    return Time(seconds, int(frames[0]), f"Line {line} ('{typed}')") if frames else Time(seconds)
 
 
-def range_of(match: re.Match[str], in_frames: bool = False) -> tuple[Time, Time]:
+def range_of(match: re.Match[str], line: int, in_frames: bool = False) -> tuple[Time, Time]:
     """`frames 0-79` names its last frame, so it ends at frame 80, as does `0-79` if `in_frames`."""
     first = match["start"].lower()
     if in_frames and match["last"] and first.isdecimal():
         first = f"frames {first}"
-    start, end = time_of(first, match["end"]), time_of(match["end"], first)
+    start, end = time_of(first, line, match["end"]), time_of(match["end"], line, first)
     if match["last"] and first.startswith("frame"):
         end = Time(frames=end.frames + 1)
     if end.seconds <= start.seconds and end.frames <= start.frames:
@@ -122,7 +128,7 @@ def ranges(text: str) -> list[tuple[Time, Time]]:
             while position < len(line):
                 if not (match := pattern.match(line, position)):
                     raise ValueError("that is not a range of times, such as 0s-2s or 0:06-end")
-                found.append(range_of(match, in_frames))
+                found.append(range_of(match, number, in_frames))
                 position = match.end()
         except ValueError as error:
             raise ValueError(

@@ -120,9 +120,21 @@ def test_ways_to_write_a_start(line, start):
         "a dog | 24 frames per second",
         "a dog | 5 seconds of calm",
         "(cut:1.2) grass",
+        "a 1980s car",
+        "a 5s pause",
+        '"Hello, Rex"',
+        "a pause of 5s, then a jump",
+        "a dog. After 3 seconds, it wakes",
+        "a clock stopped at 10:30",
+        "a drone, at 30m, looks down",
+        "a dog. At 24 frames per second",
+        "a light blinks at 2s intervals",
+        "a girl at 80s disco",
+        "a car from the 60s",
+        "a street. From 1980s Tokyo",
     ],
 )
-@pytest.mark.parametrize("time", ["0s:", "0:00", "0f -"])
+@pytest.mark.parametrize("time", ["0s:", "0:00", "0f -", "0s"])
 def test_the_prompt_is_kept_as_written(time, prompt):
     assert read(f"{time} {prompt}") == [(0, END, False, prompt)]
 
@@ -162,6 +174,7 @@ def test_an_end_time_is_no_measure(times, prompt):
     [
         ("5s-3m tall robot", [(5, END, False, "3m tall robot")]),
         ("frame 48 - 3 dogs", [(3, END, False, "3 dogs")]),
+        ('0s,3s,"a dog, ""Rex"""', [(0, 3, False, 'a dog, "Rex"')]),
         ("0-1m high above", [(0, 60, False, "high above")]),
         ("0s\t-\t3s\ta dog", [(0, 3, False, "a dog")]),
         ("[0:00]-[0:03] a dog", [(0, 3, False, "a dog")]),
@@ -257,6 +270,7 @@ def test_a_line_may_name_its_end(times):
         ("-5s: it wakes", "does not begin with a time"),
         ("0:5 it wakes", "does not begin with a time"),
         ("5s:", "no prompt"),
+        ("5s\t8s\t", "no prompt"),
         ("5s - 80s disco", "an end time or a decade"),
         ("5s - 3m robot", "minutes or metres"),
         ("5s 8s it wakes", "may be an end time"),
@@ -273,7 +287,20 @@ def test_a_line_may_name_its_end(times):
         ("5s - 80s, neon", "an end time or a decade"),
         ("5s it wakes, 8s it runs", "may begin another prompt"),
         ("5s: it wakes | 8s it runs", "may begin another prompt"),
+        ("5s it wakes, 60s it runs", "'60s' may begin another prompt"),
+        ("5s it wakes. 1980s car; 90s it runs", "'90s' may begin another prompt"),
+        ("5s: it wakes. At 8s, it runs", "'At 8s,' may begin another prompt"),
+        ("5s: it wakes. At 60s it runs", "may begin another prompt"),
+        ("5s: it wakes. At 1:05 it runs", "may begin another prompt"),
+        ("5s: it wakes; from 8s to 9s it runs", "may begin another prompt"),
+        ("5s: it wakes, and at about 8 seconds it runs", "may begin another prompt"),
+        ("5s: it wakes, then runs at 0:08", "may begin another prompt"),
+        ("5s: it wakes and at frame 128 runs", "may begin another prompt"),
+        ("0:05 it wakes 0:08 it runs", "may begin another prompt"),
         ("00:00:05:99 it wakes", "frames of one second"),
+        ("00:00:05:45 it wakes", "up to 15 at 16 fps"),
+        ("00:00:00:16 it wakes", "up to 15 at 16 fps"),
+        ("00:00:05:00-00:00:06:45 it wakes", "up to 15 at 16 fps"),
     ],
 )
 def test_a_bad_line_is_reported_by_number(line, message):
@@ -311,7 +338,7 @@ def test_ranges(text):
     assert ranges(text, 16) == [(0, 2.5), (6, END)]
 
 
-@pytest.mark.parametrize("text", ["1-2", "5s", "0-2s, later", "0-2,6-8s", "3-end"])
+@pytest.mark.parametrize("text", ["1-2", "5s", "0-2s, later", "0-2,6-8s", "3-end", "0s-0:00:02:16"])
 def test_bad_ranges(text):
     with pytest.raises(ValueError, match="Line 1"):
         ranges(text, 16)
@@ -350,6 +377,9 @@ def test_a_comma_between_clock_times_is_not_a_decimal_comma():
         "(0s) fox sits (3s) fox runs",
         "0s - fox sits; 3s - fox runs",
         "0s: fox sits;3s: fox runs",
+        "At 0s, fox sits. At 3s, fox runs",
+        "At 0s, fox sits | at 48f, fox runs",
+        "```text\n0s: fox sits\n3s: fox runs\n```",
         "**0s:** fox sits | **3s:** fox runs",
         "| Time | Prompt |\n|---|:--|\n| 0s | fox sits |\n| 3s | fox runs |",
     ],
@@ -368,7 +398,19 @@ def test_after_a_colon_cut_is_a_verb():
 
 def test_frames_wait_for_the_frame_rate():
     first, second = cues("0s: a\n00:00:02:12 b")
-    assert first.end == second.start and (second.start.at(24), second.start.at(12)) == (2.5, 3)
+    assert first.end == second.start and (second.start.at(24), second.start.at(16)) == (2.5, 2.75)
+
+
+@pytest.mark.parametrize(("fps", "last"), [(16, 15), (23.976, 23), (29.97, 29), (60, 59), (96, 95)])
+def test_a_timecode_is_checked_once_the_rate_is_known(fps, last):
+    def second_start(frames):
+        _, second, third = cues(f"0s: a\n00:00:05:{frames} b\n00:00:06:00 c")
+        assert (second.prompt, third.prompt) == ("b", "c")
+        return second.start.at(fps)
+
+    assert second_start(last) == 5 + last / fps
+    with pytest.raises(ValueError, match=f"Line 2 .*up to {last} at {fps} fps"):
+        second_start(last + 1)
 
 
 @pytest.mark.parametrize("text", ["160f c\n0s a\n3s b", "0s a\n5s b\n120f c", "0s a\n80f b\n3s c"])
@@ -377,7 +419,23 @@ def test_frames_and_seconds_are_ordered_before_the_rate_is_known(text):
 
 
 @pytest.mark.parametrize(
-    "unit", ["-", " 1s a", "1", "1:", "- ", "[", "0s ", "[0s", "1.", "0s: a | ", "*", "1m", " \t"]
+    "unit",
+    [
+        "-",
+        " 1s a",
+        "1",
+        "1:",
+        "- ",
+        "[",
+        "0s ",
+        "[0s",
+        "1.",
+        "0s: a | ",
+        "*",
+        "1m",
+        " \t",
+        " at 3m",
+    ],
 )
 def test_reading_takes_linear_time(unit):
     """Quadratic matching takes minutes on a text of this length, so no timing is close."""
