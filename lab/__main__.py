@@ -13,6 +13,7 @@ import torch
 
 # ComfyUI picks its device and its attention when the rest of it is first imported.
 comfy.cli_args.args.cpu = not torch.cuda.is_available()
+comfy.cli_args.args.fp32_unet = True  # so that the lab models score alike on any device
 comfy.cli_args.args.use_pytorch_cross_attention = True
 modules = {"train": "toy.train", "compare": "compare.comparison"}
 importlib.import_module(f"lab.{modules.get(sys.argv[1], sys.argv[1])}").main(sys.argv[2:])

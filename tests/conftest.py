@@ -8,8 +8,11 @@ sys.path[:0] = [os.environ["COMFYUI_PATH"], str(TESTS.parent), str(TESTS)]
 os.environ["OMP_NUM_THREADS"] = "1"  # the models are tiny, and the tests run in parallel
 
 import comfy.cli_args
+import torch
 
-comfy.cli_args.args.cpu = True
+torch.backends.cudnn.allow_tf32 = False  # the tests' tolerances are for float32
+comfy.cli_args.args.cpu = not torch.cuda.is_available()
+comfy.cli_args.args.fp32_unet = True
 comfy.cli_args.args.use_pytorch_cross_attention = True
 
 import comfy.utils

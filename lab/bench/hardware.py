@@ -9,12 +9,14 @@ import torch
 
 from .. import rivals
 from ..rivals import CONTEXT_WINDOWS
+from .cost import TIMED
 from .meters import peak_bytes
 from .section import Results, Rows, Section, table
 from .wan import FULL_1_3B, WINDOW, WINDOW_FRAMES, Size
 
 FREE = Size(24, 8, 512, (90, 160), heads=2, blocks=1)  # at 720p
-LATENTS = 81  # 321 frames
+LATENTS = 4 * WINDOW  # 333 frames
+GPU_STEPS = 2
 SMALL_LATENT = (4, 8)  # 64 × 32 pixels, for a machine with no GPU
 
 
@@ -38,17 +40,17 @@ def _overhead_report(results: Results, folder: Path) -> str:
 
 
 def _full_size(seed: int) -> Rows:
-    """Four steps at 480p on a GPU, or else one step of very small pictures."""
+    """Two steps at 480p on a GPU, or else one step of very small pictures."""
     gpu = torch.cuda.is_available()
     size = FULL_1_3B if gpu else replace(FULL_1_3B, latent=SMALL_LATENT)
     dtype = torch.float16 if gpu else torch.float32
     model = size.model(dtype, comfy.model_management.get_torch_device())
     size.sample(model, WINDOW if gpu else 1, 1)  # loads it, so that no row pays for that
     rows, patched = {}, rivals.patches(model, WINDOW_FRAMES)
-    for name in ("`balanced`", "`fast`", CONTEXT_WINDOWS):
+    for name in TIMED:
         if gpu:
             torch.cuda.reset_peak_memory_stats()
-        rows[name] = {"seconds": size.sample(patched[name], LATENTS, 4 if gpu else 1)}
+        rows[name] = {"seconds": size.sample(patched[name], LATENTS, GPU_STEPS if gpu else 1)}
         if gpu:
             rows[name]["memory"] = torch.cuda.max_memory_allocated() / 2**30
     return rows
@@ -57,7 +59,7 @@ def _full_size(seed: int) -> Rows:
 def _full_size_report(results: Results, folder: Path) -> str:
     if not torch.cuda.is_available():
         return table(["CPU, one step at 64 × 32", "Seconds"], results.lines({"seconds": 0}))
-    header = [f"{torch.cuda.get_device_name()}, four steps at 480p", "Seconds", "Peak GiB"]
+    header = [f"{torch.cuda.get_device_name()}, two steps at 480p", "Seconds", "Peak GiB"]
     return table(header, results.lines({"seconds": 1, "memory": 2}))
 
 

@@ -34,7 +34,7 @@ class Size:
         )
         config.set_inference_dtype(dtype, None)
         model = config.get_model({})
-        for weight in model.diffusion_model.parameters():
+        for weight in model.diffusion_model.to(device).parameters():
             weight.data.normal_(std=0.02)
         return comfy.model_patcher.ModelPatcher(model, device, CPU)
 

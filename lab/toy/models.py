@@ -17,7 +17,7 @@ class Toy:
     world: ModuleType
     read: Callable[[Tensor], Reading]
     blocks: int
-    batch: int  # in training
+    batch: int  # in training on a CPU
 
     @property
     def file(self) -> Path:

@@ -1,9 +1,11 @@
 """Trains a lab model: ComfyUI's own WanModel, a few blocks deep, on clips of a toy world."""
 
 import argparse
-import copy
 import json
 import time
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,8 @@ from comfy.ldm.wan.model import WanModel
 from einops import rearrange
 from safetensors.torch import load_file, save_file
 from torch import Tensor
+from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
+from torch.utils.data import DataLoader, IterableDataset
 
 from . import codec
 from .models import TOYS, Toy
@@ -27,6 +31,7 @@ STARTS_AT_ZERO = (
 )
 UNPROMPTED = 0.15
 LOWEST_MISTAKE = 0.55  # below this noise level the model is never shown a wrong subject
+GPU_BATCH, GPU_WORKERS = 128, 5  # a smaller batch would take a GPU just as long
 SHIFT = 4.0  # layout and motion are decided at high noise, so train there more often
 
 
@@ -78,22 +83,37 @@ def random_text(scenes: Any, generator: torch.Generator) -> Tensor:
     )
 
 
-def flow_loss(model: torch.nn.Module, toy: Toy, generator: torch.Generator) -> Tensor:
-    size = (toy.batch, toy.frames, generator)
-    scenes = toy.world.random_scenes(*size)
-    video = toy.world.render(scenes)
-    clean, text = codec.encode(video), random_text(scenes, generator)
-    start = given_channels(video, toy.world.random_given(*size))
+@dataclass
+class Batches(IterableDataset[list[Tensor]]):
+    """Endless: the model's input, its noise level, the text, and the velocity to predict."""
 
-    ranks = torch.randperm(toy.batch, generator=generator)
-    even = ((ranks + torch.rand(1, generator=generator)) / toy.batch).clamp(min=1e-4)
-    sigma = SHIFT * even / (1 + (SHIFT - 1) * even)
-    noise = torch.randn(clean.shape, generator=generator)
-    level = sigma.view(-1, 1, 1, 1, 1)
-    mistaken = codec.encode(toy.world.with_mistakes(scenes, video, generator))
-    noisy = mistaken.where(level > LOWEST_MISTAKE, clean).lerp(noise, level)
-    velocity = model(torch.cat([noisy, start], 1), sigma * 1000, text, transformer_options={})
-    return ((velocity - (noisy - clean) / level).square().flatten(1).mean(1) * sigma).mean()
+    name: str  # of the lab model
+    size: int
+
+    def __iter__(self) -> Iterator[list[Tensor]]:
+        while True:
+            yield self._draw(TOYS[self.name], torch.default_generator)  # seeded for each worker
+
+    def _draw(self, toy: Toy, generator: torch.Generator) -> list[Tensor]:
+        size = (self.size, toy.frames, generator)
+        scenes = toy.world.random_scenes(*size)
+        video = toy.world.render(scenes)
+        clean, text = codec.encode(video), random_text(scenes, generator)
+        start = given_channels(video, toy.world.random_given(*size))
+
+        ranks = torch.randperm(self.size, generator=generator)
+        even = ((ranks + torch.rand(1, generator=generator)) / self.size).clamp(min=1e-4)
+        sigma = SHIFT * even / (1 + (SHIFT - 1) * even)
+        noise = torch.randn(clean.shape, generator=generator)
+        level = sigma.view(-1, 1, 1, 1, 1)
+        mistaken = codec.encode(toy.world.with_mistakes(scenes, video, generator))
+        noisy = mistaken.where(level > LOWEST_MISTAKE, clean).lerp(noise, level)
+        return [torch.cat([noisy, start], 1), sigma, text, (noisy - clean) / level]
+
+
+def flow_loss(model: WanModel, x: Tensor, sigma: Tensor, text: Tensor, target: Tensor) -> Tensor:
+    velocity = model(x, sigma * 1000, text, transformer_options={})
+    return ((velocity - target).square().flatten(1).mean(1) * sigma).mean()
 
 
 class Muon(torch.optim.Optimizer):
@@ -101,15 +121,26 @@ class Muon(torch.optim.Optimizer):
 
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         (group,) = self.param_groups
+        by_shape = defaultdict(list)
         for weight in group["params"]:
-            momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
-            update = weight.grad.lerp(momentum.lerp_(weight.grad, 0.05), 0.95)
-            tall = len(update) > len(update.T)
-            x = (update.T if tall else update) / (update.norm() + 1e-7)
-            for _ in range(5):  # Newton-Schulz, with Keller Jordan's coefficients
-                gram = x @ x.T
-                x = 3.4445 * x + (2.0315 * gram @ gram - 4.775 * gram) @ x
-            weight.data -= group["lr"] * ((x.T if tall else x) + 0.02 * weight.data)
+            by_shape[weight.shape].append(weight)
+        for weights in by_shape.values():
+            gradients = torch.stack([weight.grad for weight in weights])
+            momentum = self.state[weights[0]].setdefault("momentum", torch.zeros_like(gradients))
+            updates = _orthogonalised(gradients.lerp(momentum.lerp_(gradients, 0.05), 0.95))
+            for weight, update in zip(weights, updates, strict=True):
+                weight.data.mul_(1 - 0.02 * group["lr"]).sub_(update, alpha=group["lr"])
+
+
+def _orthogonalised(matrices: Tensor) -> Tensor:
+    """Newton-Schulz, with Keller Jordan's coefficients."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return _orthogonalised(matrices.mT).mT
+    x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-7)
+    for _ in range(5):
+        gram = x @ x.mT
+        x = 3.4445 * x + (2.0315 * gram @ gram - 4.775 * gram) @ x
+    return x
 
 
 def save(model: WanModel, path: Path) -> None:
@@ -135,11 +166,15 @@ def main(arguments: list[str]) -> None:
     toy = TOYS[options.model]
     out = options.out or toy.file
     comfy.model_management.in_training = True
-    generator = torch.manual_seed(options.resume)
-    model = build(toy.blocks)
+    torch.manual_seed(options.resume)
+    torch.set_float32_matmul_precision("high")
+    device = comfy.model_management.get_torch_device()
+    size, workers = (toy.batch, 0) if device.type == "cpu" else (GPU_BATCH, GPU_WORKERS)
+    batches = iter(DataLoader(Batches(toy.name, size), None, num_workers=workers))
+    model = build(toy.blocks).to(device)
     if options.resume:
         model.load_state_dict(load_file(out))
-    average = copy.deepcopy(model).requires_grad_(False)
+    average = AveragedModel(model, multi_avg_fn=get_ema_multi_avg_fn(0.99))
     if options.compile:
         for block in model.blocks:
             block.compile()
@@ -154,17 +189,16 @@ def main(arguments: list[str]) -> None:
     started = time.monotonic() - seconds * options.resume / 100
     while (done := (time.monotonic() - started) / seconds) < 1:
         step += 1
-        loss = flow_loss(model, toy, generator)
+        loss = flow_loss(model, *(tensor.to(device) for tensor in next(batches)))
         loss.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         for optimizer, peak in peak_rates.items():
             optimizer.param_groups[0]["lr"] = peak * min(step / 50, 1.0, (1 - done) / 0.7)
             optimizer.step()
             optimizer.zero_grad()
-        for mean, weight in zip(average.parameters(), model.parameters(), strict=True):
-            mean.lerp_(weight.detach(), 0.01)
+        average.update_parameters(model)
         mean_loss += (loss.item() - mean_loss) * 0.02
         if step % 100 == 0:
             print(f"{done:4.0%}  step {step}  loss {mean_loss:.4f}", flush=True)
-            save(average, out)
-    save(average, out)
+            save(average.module, out)
+    save(average.module, out)

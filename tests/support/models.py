@@ -38,8 +38,8 @@ def build(name, dtype=torch.float32, seed=0, **changes):
     if hasattr(model.diffusion_model, "motion_encoder"):
         model.diffusion_model.motion_encoder = FaceReader()
     fill(model.diffusion_model, seed)
-    cpu = torch.device("cpu")
-    return comfy.model_patcher.ModelPatcher(model, load_device=cpu, offload_device=cpu)
+    device = comfy.model_management.get_torch_device()
+    return comfy.model_patcher.ModelPatcher(model, device, offload_device=torch.device("cpu"))
 
 
 _built = cache(build)

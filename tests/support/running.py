@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import torch
 from comfy.patcher_extension import WrappersMP
+from torch.utils._pytree import tree_map_only
 
 from lab.host import run
 
@@ -65,9 +66,10 @@ def spied(model, answer=None):
     def spy(executor, x, sigma, c_concat, c_crossattn, control, options, **conds):
         window = options.get("context_window")
         named = {"c_concat": c_concat, "c_crossattn": c_crossattn, "control": control, **conds}
-        calls.append(Seen(window and list(window.index_list), x.clone(), float(sigma[0]), named))
+        own, named = tree_map_only(torch.Tensor, torch.Tensor.cpu, (x.clone(), named))
+        calls.append(Seen(window and list(window.index_list), own, float(sigma[0]), named))
         if answer:
-            return answer(calls[-1])
+            return answer(calls[-1]).to(x.device)
         return executor(x, sigma, c_concat, c_crossattn, control, options, **conds)
 
     clone = model.clone()
