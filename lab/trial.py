@@ -69,20 +69,22 @@ class Task:
         return cls(toy, seed, actions, prompt(actions), prompt(torch.tensor([len(ACTIONS)])), empty)
 
     @classmethod
-    def from_image(cls, toy: Toy, seed: int, latents: int, image: Tensor | None = None) -> "Task":
-        """Through the stock image-to-video node. The default image is a true one."""
+    def from_image(
+        cls, toy: Toy, seed: int, latents: int, image: Tensor | None = None, end: bool = False
+    ) -> "Task":
+        """Through the stock node, at the start or the `end`. The default image is a true one."""
         text = cls.from_text(toy, seed, latents)
         image = true_videos(toy, seed, 1)[0] if image is None else image
         pixels = codec.to_pixels(image)[0]
         conds = host.outputs(
-            "WanImageToVideo",
+            "WanFirstLastFrameToVideo" if end else "WanImageToVideo",
             positive=text.positive,
             negative=text.negative,
             vae=codec.LabVAE(),
             width=pixels.shape[2],
             height=pixels.shape[1],
             length=frames_in(latents),
-            start_image=pixels,
+            **{"end_image" if end else "start_image": pixels},
         )
         return cls(toy, seed, text.actions, conds[0], conds[1], conds[2], image)
 

@@ -16,6 +16,8 @@ class Extension(ComfyExtension):
             logging.error(error)
 
         from ..engine.ui.preview import add_route
+        from .decode_video import DecodeVideo
+        from .encode_video import EncodeVideo
         from .hybrid_noise_init import HybridNoiseInit
         from .keep_ranges import KeepRanges
         from .local_global_fuse import LocalGlobalFuse
@@ -37,4 +39,6 @@ class Extension(ComfyExtension):
             PromptSpan,
             PromptTimeline,
             KeepRanges,
+            EncodeVideo,
+            DecodeVideo,
         ]

@@ -43,15 +43,18 @@ def loop() -> io.Boolean.Input:
     )
 
 
-def fps() -> io.Float.Input:
+def fps(
+    meaning: str = "The frame rate that turns seconds into frames.", **flags: Any
+) -> io.Float.Input:
     return io.Float.Input(
         "fps",
         default=0.0,
         min=0.0,
         max=240.0,
         step=0.001,
-        tooltip="The frame rate that turns seconds into frames. 0 is the video's own: the "
-        "conditioning's, or else the model's.",
+        tooltip=f"{meaning} 0 is the video's own: the file's, the conditioning's, or else the "
+        "model's.",
+        **flags,
     )
 
 

@@ -30,7 +30,7 @@ class KeepRanges(io.ComfyNode):
                     "model", tooltip="Only read, to learn how many frames a latent holds."
                 ),
                 io.Latent.Input(
-                    "latent", tooltip="The existing video, from a sampler or VAE Encode."
+                    "latent", tooltip="The existing video, from Encode Long Video or a sampler."
                 ),
                 io.String.Input(
                     "keep",

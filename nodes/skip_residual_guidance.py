@@ -20,7 +20,7 @@ class SkipResidualGuidance(io.ComfyNode):
             inputs=[
                 inputs.model(),
                 io.Latent.Input(
-                    "source", tooltip="The video to enhance, from VAE Encode (Z_input)."
+                    "source", tooltip="The video to enhance, from Encode Long Video (Z_input)."
                 ),
                 inputs.fraction(
                     "strength",

@@ -6,10 +6,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool3d
 
+from ..method.marks import Marked, note_on
+from ..method.plan import Plan
 from ..method.slices import along
 from ..models.layout import Layout
-from .keep import free_times, release
-from .marks import Kept, Marked, Unfinished, note_on
+from ..video.history import History, history_of
+from .keep import Kept, free_times, release
 
 SOURCE_SHOWS = 0.98  # above this noise level, next to nothing is left of the latent
 THUMBNAIL = 4  # coarse enough for a resized latent to look as it did
@@ -28,22 +30,36 @@ class Start:
     ranges_served: bool = False  # the mask held kept ranges, but for an earlier job
     redraws: bool = False  # the latent is a video that shows through the noise, or around a mask
     inpaints: bool = False
-    fps: float | None = None  # as typed into Extend or Redo
+    fps: float | None = None  # as typed into Extend or Redo, or that of the latent's video
+    cuts: tuple[int, ...] = ()  # that the latent already has
 
 
 def received(start: Start, layout: Layout, first_level: float) -> Start:
-    job = note_on(start.latent, Unfinished) or Unfinished()
+    job = history_of(start.latent, layout.length)
     if start.noise.any():
-        job = Unfinished(redraws=first_level < SOURCE_SHOWS and _is_a_video(start.latent, layout))
-    start = replace(start, latent=start.latent.as_subclass(Tensor), ranges_served=job.ranges_served)
+        redraws = first_level < SOURCE_SHOWS and _is_a_video(start.latent, layout)
+        job = replace(job, redraws=redraws, ranges_served=False)
+    start = replace(
+        start,
+        latent=start.latent.as_subclass(Tensor),
+        ranges_served=job.ranges_served,
+        fps=job.fps,
+        cuts=job.cuts,
+    )
     start = _with_kept_ranges(start, layout)
     inpaints = _inpaints(start.mask, layout)
     return replace(start, redraws=job.redraws or inpaints, inpaints=inpaints)
 
 
-def handed_on(result: Tensor, start: Start, last_level: float) -> Tensor:
-    job = Unfinished(start.redraws, start.ranges_served)
-    return Marked.of(result, job) if last_level > 0 and job != Unfinished() else result
+def handed_on(result: Tensor, start: Start, layout: Layout, plan: Plan) -> Tensor:
+    cuts = {part.shot.start for part in plan.parts if part.shot.start}
+    cuts.update(cut for cut in start.cuts if start.redraws or cut in plan.job.kept)
+    history = History(
+        plan.job.fps, layout.length, tuple(sorted(cuts)), layout.references, len(layout.guided)
+    )
+    if plan.job.levels[-1] > 0:
+        history = replace(history, redraws=start.redraws, ranges_served=start.ranges_served)
+    return Marked.of(result, history)
 
 
 def _is_a_video(latent: Tensor, layout: Layout) -> bool:
@@ -66,7 +82,7 @@ def _with_kept_ranges(start: Start, layout: Layout) -> Start:
     if not isinstance(marked, Marked) or not (kept := note_on(marked, Kept)):
         return start
     mask = marked.as_subclass(Tensor).clone(memory_format=torch.contiguous_format)
-    start = replace(start, mask=mask, fps=kept.fps if kept.fps_was_given else None)
+    start = replace(start, mask=mask, fps=kept.fps if kept.fps_was_given else start.fps)
     continues = not start.noise.any()
     if marked.served is None:
         marked.served = (

@@ -2,20 +2,36 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import comfy.utils
 import torch
-from comfy.nested_tensor import NestedTensor
 from torch import Tensor
 
+from ..method.marks import Marked, note_on
 from ..method.slices import along
-from ..method.timecodes import Time
+from ..method.timecodes import END, Time
 from ..models.family import Family
-from ..models.layout import Layout, streams_of
-from .marks import Kept, Marked, note_on
+from ..models.layout import Layout, joined, streams_of
+from ..video import source as sources
+from ..video.history import History, history_of
+from ..video.timing import Timing
 
 Ranges = Sequence[tuple[Time, Time]]
+
+
+@dataclass(frozen=True, eq=False)
+class Kept:
+    """Each sequence has one item for each stream."""
+
+    samples: Sequence[Tensor]  # as the node put them out
+    own_masks: Sequence[Tensor]  # what the latent had before, such as an inpainting mask
+    free: Sequence[Sequence[bool]]
+    ranges: Sequence[tuple[Time, Time]]
+    old_lengths: Sequence[int]  # before any extension
+    fps: float
+    fps_was_given: bool
 
 
 def keeping(
@@ -24,6 +40,14 @@ def keeping(
     """`latent`, lengthened to `frames` unless that is 0, with all outside `ranges` free."""
     streams = streams_of(latent["samples"])
     layout = Layout.of(family, [stream.shape for stream in streams], [])
+    history = history_of(streams[0], layout.length)
+    source = sources.source_of(latent, layout.length)
+    if source:
+        source, ranges = _kept_in_file(source, ranges, fps, frames)
+        latent = {**latent, sources.KEY: source}
+        fps = fps or float(source.timing.rate)
+        frames = frames and family.timebase.frames(family.timebase.covering(frames))
+    fps = fps or history.fps or 0.0
     rate = fps or layout.fps
     lengths = old_lengths = [
         own.shape[axis] for own, axis in zip(streams, layout.axes, strict=True)
@@ -50,17 +74,45 @@ def keeping(
         Marked.of(own * along(flags, own, axis), kept)
         for own, flags, axis in zip(own_masks, free, layout.axes, strict=True)
     ]
-    return {**latent, "samples": _joined(samples), "noise_mask": _joined(masks)}
+    video = Marked.of(samples[0], History(fps or None, lengths[0], history.cuts))
+    return {**latent, "samples": joined([video, *samples[1:]]), "noise_mask": joined(masks)}
+
+
+def _kept_in_file(
+    source: sources.Source, ranges: Ranges, fps: float, frames: int
+) -> tuple[sources.Source, Ranges]:
+    """The ranges in the file's own frames, which may come at an uneven rate."""
+    if 0 < frames < source.length:
+        raise ValueError(_too_short(frames, source.length))
+    timing = source.timing if not fps else Timing.constant(fps)
+    rate, length = float(timing.rate), max(frames, source.length)
+
+    def in_frames(time: Time) -> Time:
+        seconds = time.at(rate)
+        if time.seconds and math.isfinite(seconds):
+            return Time(timing.frame_at(seconds) / rate)
+        return time
+
+    ranges = [(in_frames(start), in_frames(end)) for start, end in ranges]
+    kept = _kept_frames(ranges, source.length, rate)
+    # A last latent that is partly padding would stall an extension, so it is made again.
+    ends = [END if own.stop == length else Time(frames=own.stop) for own in kept]
+    ranges = [(Time(frames=own.start), end) for own, end in zip(kept, ends, strict=True)]
+    return source.keeping(kept, length), ranges
+
+
+def _too_short(frames: int, existing: int) -> str:
+    return (
+        f"length_frames is {frames}, and the video already has {existing} frames. Raise it, or "
+        "set it to 0 for the same length."
+    )
 
 
 def _extended(layout: Layout, lengths: Sequence[int], frames: int, fps: float) -> list[int]:
     timebase, audio = layout.family.timebase, layout.family.audio
     length = timebase.latents(frames)
     if length < layout.length:
-        raise ValueError(
-            f"length_frames is {frames}, and the latent already has {layout.frames} frames. Raise "
-            "it, or set it to 0 for the same length."
-        )
+        raise ValueError(_too_short(frames, layout.frames))
     added_seconds = (timebase.frames(length) - layout.frames) / fps
     return [
         length,
@@ -87,30 +139,32 @@ def free_times(
     return [video, sound + [True] * (lengths[1] - old_lengths[1])]
 
 
-def _kept_latents(ranges: Ranges, family: Family, length: int, fps: float) -> set[int]:
-    """Those whose frames are all kept, so that every frame of a gap is made again."""
+def _kept_frames(ranges: Ranges, total: int, fps: float) -> list[range]:
     if not ranges:
         raise ValueError(
             "keep is empty. Name what to keep, such as 0s-2s, or 0s-end for all of it."
         )
-    timebase, total = family.timebase, family.timebase.frames(length)
     spans = sorted((start.at(fps), end.at(fps)) for start, end in ranges)
     merged: list[range] = []
     for start, end in spans:
         first, stop = round(start * fps), math.ceil(round(min(end * fps, total), 3))
         if first >= total:
             raise ValueError(
-                f"A kept range starts at {start:g} s, but the latent ends at {total / fps:.2f} s "
+                f"A kept range starts at {start:g} s, but the video ends at {total / fps:.2f} s "
                 f"({total} frames at {fps:g} fps). Correct the range or fps."
             )
         if merged and first <= merged[-1].stop:
             merged[-1] = range(merged[-1].start, max(merged[-1].stop, stop))
         else:
             merged.append(range(first, stop))
-    kept: set[int] = set()
-    for frames in merged:
-        after = timebase.latent_at(frames.start - 1) + 1 if frames.start else 0
-        whole = range(after, timebase.latent_at(frames.stop))
+    return merged
+
+
+def _kept_latents(ranges: Ranges, family: Family, length: int, fps: float) -> set[int]:
+    """Those whose frames are all kept, so that every frame of a gap is made again."""
+    timebase, kept = family.timebase, set[int]()
+    for frames in _kept_frames(ranges, timebase.frames(length), fps):
+        whole = timebase.within(frames)
         if not whole:
             raise ValueError(
                 f"The kept range from {frames.start / fps:.2f} s to {frames.stop / fps:.2f} s "
@@ -131,7 +185,3 @@ def release(mask: Tensor, kept: Kept, stream: int, axis: int) -> None:
     ours = mask.narrow(axis, 0, len(kept.free[stream]))
     own = comfy.utils.reshape_mask(kept.own_masks[stream], ours.shape).to(ours)
     ours.copy_(ours.where(along(kept.free[stream], ours, axis) > 0, own))
-
-
-def _joined(streams: list[Tensor]) -> Any:
-    return NestedTensor(streams) if len(streams) > 1 else streams[0]

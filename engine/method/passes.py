@@ -64,13 +64,14 @@ class Splitter:
             free.append(last)  # it is not generated, but the pass that holds it reaches across
         if not free:
             return []
-        splits = [self._runs(stretch, shot) for stretch in stretches(free, 2 * self.limits.margin)]
-        far_apart = len(splits) > 1 or len(splits[0]) > 1 or len(shares) < len(shot)
         # Where there is a given frame, that is what the passes agree with.
         has_given = bisect_left(self.given, shot.start) < bisect_left(self.given, shot.stop)
         # Apart from their neighbours, anchors agree with each other best if they are of one window.
-        opening = shot[: self.geometry.window]
-        shared = spread(opening, self.limits.shared) if far_apart and not has_given else []
+        shared = [] if has_given else spread(shot[: self.geometry.window], self.limits.shared)
+        wanted = stretches(free, 2 * self.limits.margin)
+        splits = [self._runs(stretch, shot, shared) for stretch in wanted]
+        if len(splits) == len(splits[0]) == 1 and len(shares) == len(shot):
+            shared = []
         return [
             self._pass(run, shot, shared, shares, mix_at)
             for runs in splits
@@ -97,8 +98,8 @@ class Splitter:
                 )
             yield run
 
-    def _runs(self, wanted: range, shot: range) -> list[range]:
-        """Overlapping runs of one length. On a loop they reach past the video's ends."""
+    def _runs(self, wanted: range, shot: range, shared: Sequence[int]) -> list[range]:
+        """Overlapping runs for passes of one length. On a loop they reach past the video's ends."""
         geometry, limits = self.geometry, self.limits
         start = max(wanted.start - limits.margin, shot.start)
         stop = min(wanted.stop + limits.margin, shot.stop)
@@ -109,10 +110,12 @@ class Splitter:
         if stop - start <= limits.longest:
             return [range(start, stop)]
         overlap, longest = 2 * limits.margin, limits.longest - limits.shared
-        count = math.ceil((stop - start - overlap) / (longest - overlap))
-        size = math.ceil((stop - start - overlap) / count) + overlap
-        starts = (start + (stop - start - size) * n // (count - 1) for n in range(count))
-        return [range(first, first + size) for first in starts]
+        # The first run can be longer by the anchors that it holds anyway.
+        later = start + sum(latent >= start for latent in shared)
+        count = max(math.ceil((stop - later - overlap) / (longest - overlap)), 2)
+        size = math.ceil((stop - later - overlap) / count) + overlap
+        starts = (later + (stop - later - size) * n // (count - 1) for n in range(1, count))
+        return [range(start, later + size), *(range(first, first + size) for first in starts)]
 
     def _is_ring(self, run: range) -> bool:
         geometry = self.geometry

@@ -46,7 +46,7 @@ def _paper(flow: bool) -> Values:
 
 def _bands(band_frames: int) -> Values:
     return Values(
-        Noise(0.4, every_step=0.4),
+        Noise(0.4, every_step=0.0),
         Windows(band_frames=band_frames),
         Dilation(max_noise=1.0),
         Fuse(0.67, 0.0),

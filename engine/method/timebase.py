@@ -35,6 +35,15 @@ class Timebase:
         shortest = self.remainder + self.causal
         return max(0, shortest + (frames - self.frames(shortest)) // sum(self.pattern) * self.grid)
 
+    def covering(self, frames: int) -> int:
+        """The shortest valid length that has at least `frames` frames."""
+        return max(self.latents(frames + sum(self.pattern) - 1), self.remainder)
+
+    def within(self, frames: range) -> range:
+        """The latents that hold nothing but `frames`."""
+        first = self.latent_at(frames.start - 1) + 1 if frames.start else 0
+        return range(first, self.latent_at(frames.stop))
+
     def whole_latents(self, frames: int) -> int:
         """How many latents fit into `frames`, somewhere in the middle of a video."""
         return int(frames / self.frames_per_latent)

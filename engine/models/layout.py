@@ -9,6 +9,7 @@ from typing import Any
 
 import comfy.utils
 import torch
+from comfy.nested_tensor import NestedTensor
 from torch import Tensor
 
 from ..method.calls import Call
@@ -23,6 +24,10 @@ COMMON_RATES = (8, 10, 12, 15, 16, 20, 24, 25, 30, 48, 50, 60)
 def streams_of(samples: Any) -> list[Tensor]:
     """A LATENT's samples or mask as a list: the video, then the audio if there is any."""
     return list(samples.unbind()) if samples.is_nested else [samples]
+
+
+def joined(streams: Sequence[Tensor]) -> Any:
+    return NestedTensor(streams) if len(streams) > 1 else streams[0]
 
 
 def _guides_for(

@@ -64,8 +64,7 @@ def sample(
     patcher, conds = guider.model_patcher, _copied(guider.conds)
     family = with_its_sound(family_of(patcher.model), patcher.model, latent_shapes)
     layout = Layout.of(family, latent_shapes, [cond for own in conds.values() for cond in own])
-    first, *_, last = levels_of(patcher, sigmas.tolist())
-    start = received(start, layout, first)
+    start = received(start, layout, levels_of(patcher, sigmas.tolist())[0])
     planner = partial(prepare, patcher, layout, conds, sigmas.tolist(), start)
     run = Run(planner, layout, patcher, guider.model_options[LISTENER]())
     noise, sampler = with_hybrid_noise(run.plan, layout, noise, sampler)
@@ -78,7 +77,7 @@ def sample(
             result = _keeping_clean(start, partial(proceed, sampler=sampler, sigmas=sigmas))
         else:
             result = proceed(start, sampler, sigmas)
-    return handed_on(result, start, last) if run.plan.splits or start.ranges_served else result
+    return handed_on(result, start, layout, run.plan)
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from .. import PACK
 from ..toy.models import TOYS
-from . import ablations, cost, direction, enhancement, hardware, quality
+from . import ablations, cost, direction, enhancement, files, hardware, quality
 from .section import Results, Section
 
 SECTIONS: dict[str, Section] = {
@@ -24,6 +24,7 @@ SECTIONS: dict[str, Section] = {
     **{f"direction-{name}": direction.section(toy) for name, toy in TOYS.items()},
     **{f"ablations-{name}": ablations.section(toy) for name, toy in TOYS.items()},
     "enhancement": enhancement.SECTION,
+    "files": files.SECTION,
     "overhead": hardware.OVERHEAD,
     "full-size": hardware.FULL_SIZE,
 }

@@ -1,8 +1,8 @@
 """Each mechanism in a default, taken out alone."""
 
 import math
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -10,7 +10,8 @@ from typing import Any
 from unittest.mock import patch
 
 from .. import host, trial
-from ..toy.models import Toy
+from ..toy.models import HILLS, Toy
+from ..trial import Task
 from .quality import DIGITS, Case
 from .section import Results, Rows, Section, table
 
@@ -23,6 +24,7 @@ class Ablation:
     change: Callable[[], AbstractContextManager[Any]] = nullcontext
     preset: str = "balanced"
     sampler: str = "euler"
+    at_the_end: bool = False  # the image is the last frame
 
 
 def _replacing(name: str, value: Any) -> Callable[[], AbstractContextManager[Any]]:
@@ -41,6 +43,17 @@ def _without(part: str, **values: Any) -> Callable[[], AbstractContextManager[An
     return _replacing("method.presets.expand", changed)
 
 
+@contextmanager
+def _each_anchor_once() -> Iterator[None]:
+    """As many distinct anchors as before. The band gets the keys that their repeats took."""
+    with (
+        _without("fuse", strength=1 / 3)(),
+        _replacing("method.bands.REPEATS", 1)(),
+        _replacing("method.geometry.REPEATS", 1)(),
+    ):
+        yield
+
+
 def _ablations() -> dict[str, Ablation]:
     windows = partial(Ablation, TEXT, preset="windows")
     return {
@@ -53,38 +66,43 @@ def _ablations() -> dict[str, Ablation]:
         "Text: no anchors in early blocks": Ablation(
             TEXT, _replacing("method.bands.EARLY_ANCHORS", 0)
         ),
-        "Text: twice the anchors, each once": Ablation(TEXT, _replacing("method.bands.REPEATS", 1)),
+        "Text: each anchor once": Ablation(TEXT, _each_anchor_once),
         "Text: anchors at their true distance": Ablation(
             TEXT,
             _replacing("method.bands._Pattern._in_reach", lambda self, distance, queries: distance),
         ),
         "Text: a centred band": Ablation(TEXT, _replacing("method.bands.AHEAD", 0.5)),
-        "lcm: `balanced`": Ablation(TEXT, sampler="lcm"),
-        "lcm: plain noise at each step": Ablation(
-            TEXT, _without("noise", every_step=0.0), sampler="lcm"
-        ),
         "12×: `balanced`": Ablation(LONG_TEXT),
         "12×: passes share no anchors": Ablation(
             LONG_TEXT, _replacing("method.geometry.REPEATS", math.inf)
         ),
         "Image: `balanced`": Ablation(IMAGE),
-        "Image: the picture is no anchor": Ablation(
-            IMAGE, _replacing("models.layout.Layout.given", lambda *_: set())
-        ),
         "Image: the picture in every block": Ablation(
             IMAGE, _replacing("method.bands.GIVEN_FROM", 0)
+        ),
+        "End image: `balanced`": Ablation(IMAGE, at_the_end=True),
+        "End image: the picture is no anchor": Ablation(
+            IMAGE, _replacing("models.layout.Layout.given", lambda *_: set()), at_the_end=True
         ),
         "Windows: `windows`": windows(),
         "Windows: no hybrid noise": windows(_without("noise", fresh=1.0)),
         "Windows: no lead-in": windows(_without("windows", lead_in=False)),
         "Windows: flat weights": windows(_without("windows", weighting="flat")),
+        "Windows, lcm: `windows`": windows(sampler="lcm"),
+        "Windows, lcm: plain noise at each step": windows(
+            _without("noise", every_step=0.0), sampler="lcm"
+        ),
     }
 
 
 def _measure(toy: Toy, seed: int) -> Rows:
     rows = {}
     for name, own in _ablations().items():
+        if own.at_the_end and toy is not HILLS:  # the other model knows only a first frame
+            continue
         task = own.case.task(toy, seed, own.case.times)
+        if own.at_the_end:
+            task = Task.from_image(toy, seed, task.length, end=True)
         with own.change():
             latents = task.sample(
                 trial.preset(toy, own.preset), steps=own.case.steps, sampler_name=own.sampler
@@ -94,8 +112,15 @@ def _measure(toy: Toy, seed: int) -> Rows:
 
 
 def _report(results: Results, folder: Path) -> str:
-    return table(["Task", "Method", *map(str.capitalize, DIGITS)], results.lines(DIGITS))
+    """Each ablation's change from the preset above it, seed by seed."""
+    lines, preset = [], ""
+    for row in results.rows:
+        preset = row if row.endswith("`") else preset
+        less = None if row == preset else preset
+        cells = (results.cell(row, score, digits, less=less) for score, digits in DIGITS.items())
+        lines.append([*row.split(": "), *cells])
+    return table(["Task", "Method", *map(str.capitalize, DIGITS)], lines)
 
 
 def section(toy: Toy) -> Section:
-    return Section(16, partial(_measure, toy), _report)
+    return Section(32, partial(_measure, toy), _report)

@@ -23,9 +23,16 @@ class Results:
     def mean(self, row: str, score: str) -> float:
         return float(self.values(row, score).mean())
 
-    def cell(self, row: str, score: str, digits: int = 2, over: str | None = None) -> str:
-        """The mean, or its ratio to the row `over`, ± half of a bootstrapped 95% interval."""
-        values = self.values(row, score)
+    def cell(
+        self,
+        row: str,
+        score: str,
+        digits: int = 2,
+        over: str | None = None,
+        less: str | None = None,
+    ) -> str:
+        """The mean, `over` or `less` another row's, ± half of a bootstrapped 95% interval."""
+        values = self.values(row, score) - (self.values(less, score) if less else 0)
         if not len(values):
             return ""
         base = self.values(over, score) if over else np.ones_like(values)
@@ -33,7 +40,7 @@ class Results:
         ratios = values[draws].mean(1) / np.maximum(base[draws].mean(1), 1e-9)
         low, high = np.percentile(ratios, [2.5, 97.5])
         margin = round((high - low) / 2, digits)
-        mean = f"{values.mean() / base.mean():.{digits}f}"
+        mean = f"{values.mean() / base.mean():{'+' if less else ''}.{digits}f}"
         return f"{mean} ±{margin:.{digits}f}" if margin else mean
 
     def lines(self, digits: Mapping[str, int]) -> list[list[str]]:

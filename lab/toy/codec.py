@@ -70,7 +70,17 @@ def embed(actions: Tensor, lighting: Tensor | None = None) -> Tensor:
 
 
 class LabVAE:
-    """What the stock nodes ask of a VAE."""
+    """What the stock nodes, and ours, ask of a VAE."""
+
+    latent_dim, latent_channels = 3, 16
+
+    def spacial_compression_decode(self) -> int:
+        return 2 * CELL_PIXELS
+
+    spacial_compression_encode = spacial_compression_decode
+
+    def temporal_compression_decode(self) -> int:
+        return len(FRAME_OFFSETS)
 
     def encode(self, images: Tensor) -> Tensor:
         whole_latents = images[: (len(images) - 1) // 4 * 4 + 1, ..., :3]

@@ -99,8 +99,8 @@ def test_sound_is_kept_and_extended_with_its_picture():
     ("keep", "frames", "message"),
     [
         ("0s-end", 0, "All 49 frames are kept"),
-        ("0s-1s", 33, "length_frames is 33, and the latent already has 49"),
-        ("5s-6s", 0, r"starts at 5 s, but the latent ends at 3\.06 s"),
+        ("0s-1s", 33, "length_frames is 33, and the video already has 49"),
+        ("5s-6s", 0, r"starts at 5 s, but the video ends at 3\.06 s"),
         (" ", 0, "keep is empty"),
         ("1s-1.1s", 0, "holds no whole latent"),
     ],

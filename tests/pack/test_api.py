@@ -25,6 +25,8 @@ INPUTS = {
     "DiffVFPromptSpan": "conditioning start_seconds end_seconds fps fade_seconds cut",
     "DiffVFPromptTimeline": "clip timeline fps fade_seconds prefix",
     "DiffVFKeepRanges": "model latent keep fps length_frames",
+    "DiffVFEncodeVideo": "video vae short_side audio_vae",
+    "DiffVFDecodeVideo": "samples vae audio_vae audio fps crf",
 }
 SCHEMAS = [node.GET_SCHEMA() for node in asyncio.run(diffvf.comfy_entrypoint().get_node_list())]
 
@@ -41,7 +43,7 @@ def test_every_input_has_a_tooltip_and_a_place_on_the_help_page(schema):
     assert schema.search_aliases
 
 
-LAYERS = ("ui", "sampling", "editing", "models", "method")
+LAYERS = ("ui", "sampling", "editing", "video", "models", "method")
 
 
 def imports(file):

@@ -9,22 +9,11 @@ import comfy.model_patcher
 import comfy.supported_models
 import torch
 
+from lab.vaes import fill
+
 from .encoders import FaceReader
 
 CONFIGS = json.loads(Path(__file__).with_name("tiny_configs.json").read_text())
-
-
-def fill(network, seed=0):
-    """ComfyUI leaves weights uninitialised."""
-    generator = torch.Generator().manual_seed(seed)
-    for key, weight in network.state_dict().items():
-        if weight.is_floating_point():
-            values = torch.randn(weight.shape, generator=generator)
-            if weight.ndim > 1:
-                weight.copy_(values * weight[0].numel() ** -0.5)
-            else:
-                weight.copy_(values * 0.1 + key.endswith(("weight", "scale")))
-    return network
 
 
 def build(name, dtype=torch.float32, seed=0, **changes):

@@ -208,7 +208,8 @@ def test_the_preview_runs_no_node_of_another_pack(kind, monkeypatch):
     monkeypatch.setitem(nodes.NODE_CLASS_MAPPINGS, kind, Writer)
     graph = workflow()
     graph["5"]["inputs"]["positive"] = graph.add(kind, conditioning=["4", 0])
-    assert "plan" in only(graph) and not ran
+    view = only(graph)
+    assert not ran and "plan" in view
 
 
 @pytest.mark.parametrize("preset", ["balanced", "windows", "paper"])

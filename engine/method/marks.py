@@ -1,18 +1,14 @@
-"""Tensors that carry a note from one node to a later sampler.
+"""Tensors that carry a note from one node to a later one.
 
 A sampler hands its latent's mask on with its result, and a model patch sees only tensors. So what a
 later sampler must know, such as what a mask was made to keep, has to travel on the tensors.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
-
-from ..method.timecodes import Time
 
 # What ComfyUI and its nodes do to a mask or a latent on its way to the sampler.
 RESHAPING = {
@@ -21,37 +17,16 @@ RESHAPING = {
 }
 
 
-@dataclass(frozen=True, eq=False)
-class Kept:
-    """Each sequence has one item for each stream."""
-
-    samples: Sequence[Tensor]  # as the node put them out
-    own_masks: Sequence[Tensor]  # what the latent had before, such as an inpainting mask
-    free: Sequence[Sequence[bool]]
-    ranges: Sequence[tuple[Time, Time]]
-    old_lengths: Sequence[int]  # before any extension
-    fps: float
-    fps_was_given: bool
-
-
-@dataclass(frozen=True)
-class Unfinished:
-    """What a sampler that goes on from leftover noise cannot see about its job."""
-
-    redraws: bool = False
-    ranges_served: bool = False
-
-
-Note = TypeVar("Note", Kept, Unfinished)
+Note = TypeVar("Note")
 
 
 class Marked(Tensor):
-    note: Kept | Unfinished  # on the mask of Extend or Redo, or on a latent with leftover noise
+    note: object
     # Set on the copy that ComfyUI prepares for one sampler, which a wrapper may run in legs.
     served: bool | None = None
 
     @classmethod
-    def of(cls, tensor: Tensor, note: Kept | Unfinished) -> "Marked":
+    def of(cls, tensor: Tensor, note: object) -> "Marked":
         marked = tensor.as_subclass(cls)
         marked.note = note
         return marked
@@ -68,6 +43,10 @@ class Marked(Tensor):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
         return self.clone()
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """A latent that another pack saves must load without this one."""
+        return self.as_subclass(Tensor).__reduce_ex__(protocol)
 
 
 def note_on(tensor: Tensor, kind: type[Note]) -> Note | None:

@@ -1,0 +1,1 @@
+"""Running each family's VAE on a few latents at a time."""

@@ -1,0 +1,1 @@
+"""Streaming between video files and latents."""

@@ -1,0 +1,75 @@
+"""From a VIDEO to a latent that remembers its file."""
+
+import math
+from collections.abc import Iterator
+from contextlib import closing
+from fractions import Fraction
+from functools import partial
+from typing import Any
+
+import comfy.model_management
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from ..method.marks import Marked
+from ..models.layout import joined
+from ..models.vaes.sound import SoundStream
+from ..models.vaes.stream import Stream
+from ..models.vaes.table import stream_for
+from .file import VideoFile, opened
+from .history import History
+from .picture import Picture, as_image
+from .running import with_progress, within_memory
+from .sound import waveform_of
+from .source import KEY, Source
+
+LARGEST_TOKEN = 32  # in pixels. Models whose latents are finer than this pair them up.
+
+
+def encoded(video: Any, vae: Any, short_side: int, audio_vae: Any) -> dict[str, Any]:
+    stream, sound_stream = stream_for(vae), audio_vae and SoundStream(audio_vae)
+    file = opened(video)
+    scale = short_side / min(file.picture.width, file.picture.height) or 1
+    job = partial(_source, file, file.picture.scaled(scale, scale), file.checked_length())
+    source = within_memory(job, stream)
+    fps, length = float(source.timing.rate), source.latents.shape[2]
+    streams: list[Tensor] = [Marked.of(stream.as_samples(source.latents), History(fps, length))]
+    if sound_stream:
+        latents = math.ceil(source.timebase.frames(length) / fps * sound_stream.per_second)
+        waveform = waveform_of(file, sound_stream.input_rate)
+        streams.append(sound_stream.encode(waveform.samples, latents))
+    return {"samples": joined(streams), KEY: source}
+
+
+def _source(file: VideoFile, picture: Picture, about: int, stream: Stream) -> Source:
+    token = min(2 * stream.pixels_per_latent, LARGEST_TOKEN)
+    below, beside = -picture.height % token, -picture.width % token
+    timestamps: list[Fraction] = []
+    last_duration = 0
+
+    def images() -> Iterator[Tensor]:
+        """Padded to whole tokens and whole latents, by repeating the edge and the last frame."""
+        nonlocal last_duration
+        to_rgb = picture.converter(picture.rgb_format, file.turns)
+        for frame, time in with_progress(file.frames(), about):
+            timestamps.append(time)
+            last_duration = frame.duration
+            (rgb,) = to_rgb(frame)
+            yield (image := _padded(as_image(rgb), below, beside))
+        whole = stream.timebase.frames(stream.timebase.covering(len(timestamps)))
+        yield from [image] * (whole - len(timestamps))
+
+    device = comfy.model_management.intermediate_device()
+    with closing(
+        stream.encode(images(), (picture.height + below, picture.width + beside))
+    ) as pieces:
+        latents = torch.cat([piece.to(device, torch.float32, copy=True) for piece in pieces], 2)
+    timing, length = file.timing(timestamps, last_duration), len(timestamps)
+    return Source(file, picture, timing, stream.timebase, latents, length, length)
+
+
+def _padded(image: Tensor, below: int, beside: int) -> Tensor:
+    if not (below or beside):
+        return image
+    return functional.pad(image[None, None], (0, 0, 0, beside, 0, below), "replicate")[0, 0]

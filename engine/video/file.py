@@ -1,0 +1,151 @@
+"""Reading a VIDEO a frame at a time."""
+
+import io
+import math
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from fractions import Fraction
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import av
+from comfy_api.latest import InputImpl
+
+from ..models.layout import MAX_FRAMES
+from .picture import Picture, turns_of
+from .timing import Timing
+
+SLACK_SECONDS = 0.25  # a container may declare this much more than its packets last
+USUAL_RATE = Fraction(25)  # FFmpeg's, for a stream that declares none
+
+
+def opened(video: Any) -> "VideoFile":
+    """A VIDEO that is not simply a stretch of a file is first written out without loss."""
+    if isinstance(video, InputImpl.VideoFromFile):
+        file = VideoFile(video, video.get_stream_source(), *video.get_active_trim_window())
+        if sorted(video.get_dimensions()) == file.stored_size:  # or else it has been cropped
+            return file
+    video.save_to(written := io.BytesIO(), crf=0)
+    return VideoFile(video, written)
+
+
+class VideoFile:
+    """It holds `video`, which may own a temporary file."""
+
+    def __init__(
+        self, video: Any, location: str | io.BytesIO, start: float = 0, duration: float = 0
+    ) -> None:
+        self.video, self.location = video, location
+        self.name = Path(location).name if isinstance(location, str) else "The video"
+        self.start = start or -math.inf
+        self.stop = start + duration if duration else math.inf
+        self.trimmed = bool(start or duration)
+        self.signature = self._signature()
+        if not self.signature[0]:
+            raise ValueError(f"{self.name} is empty (0 bytes). Upload it again.")
+        with self.container() as container:
+            stream = self._stream(container)
+            self.stored_size = sorted((stream.width, stream.height))
+            self.tick, self.nominal_rate = stream.time_base, stream.guessed_rate or USUAL_RATE
+            self.sound_tracks = [own.index for own in container.streams.audio if own.codec_context]
+            self._look_at_first_frame(container, stream)
+
+    def _signature(self) -> tuple[int, int]:
+        if isinstance(self.location, io.BytesIO):
+            return len(self.location.getvalue()), 0
+        status = os.stat(self.location)
+        return status.st_size, status.st_mtime_ns
+
+    @contextmanager
+    def container(self) -> Iterator[Any]:
+        """Each reader gets a position of its own."""
+        if self._signature() != self.signature:
+            raise ValueError(
+                f"{self.name} has changed since it was encoded. Run the workflow again."
+            )
+        source = self.location
+        try:
+            with av.open(
+                source if isinstance(source, str) else io.BytesIO(source.getvalue())
+            ) as own:
+                yield own
+        except av.FFmpegError as error:
+            raise ValueError(
+                f"{self.name} cannot be read: it is not a video, or it is damaged or cut off "
+                f"({error.strerror}). Upload it again, or convert it to MP4."
+            ) from None
+
+    def _stream(self, container: Any) -> Any:
+        cover = av.stream.Disposition.attached_pic
+        streams = [own for own in container.streams.video if not own.disposition & cover]
+        if not streams:
+            holds = "only sound" if container.streams.audio else "no pictures"
+            raise ValueError(f"{self.name} holds {holds}. Choose a video file.")
+        if not streams[0].codec_context or container.format.name == "tty":  # that one draws text
+            raise ValueError(f"{self.name} is not a video that FFmpeg can play. Convert it to MP4.")
+        return streams[0]
+
+    def _look_at_first_frame(self, container: Any, stream: Any) -> None:
+        first = next(self._within_trim(container, stream), None)
+        if first is None:
+            cause = f"from {self.start:g} s on. Trim less" if self.trimmed else "or is cut off"
+            raise ValueError(f"{self.name} has no frames {cause}.")
+        frame, self.origin = first
+        self.turns, self.picture = turns_of(frame), Picture.of(frame, stream)
+
+    def _within_trim(self, container: Any, stream: Any) -> Iterator[tuple[Any, Fraction]]:
+        if self.start > 0:
+            container.seek(int(self.start / self.tick), stream=stream)
+        for n, frame in enumerate(container.decode(stream)):
+            time = n / self.nominal_rate if frame.pts is None else frame.pts * self.tick
+            if time >= self.stop - 1e-6:
+                return
+            if time >= self.start - 1e-6:
+                yield frame, time
+
+    def frames(self) -> Iterator[tuple[Any, Fraction]]:
+        """Each frame as it is stored, and its timestamp."""
+        with self.container() as container:
+            yield from self._within_trim(container, self._stream(container))
+
+    def timing(self, timestamps: list[Fraction], last_duration: int) -> Timing:
+        first = min(timestamps)
+        starts = sorted(time - first for time in timestamps)
+        end = starts[-1] + (last_duration * self.tick or 1 / self.nominal_rate)
+        return Timing.of(starts, end, self.tick, self.nominal_rate)
+
+    def checked_length(self) -> int:
+        """About how many frames there are, without decoding any. Refuses a file that is cut off."""
+        frames, end = count(), 0.0
+        with self.container() as container:
+            stream = self._stream(container)
+            declared = _declared_end(container, stream)
+            for packet in filter(lambda packet: packet.size, container.demux()):
+                time = float((packet.pts or packet.dts or 0) * packet.time_base)
+                end = max(end, time + float((packet.duration or 0) * packet.time_base))
+                if packet.is_corrupt and container.format.name != "mpegts":
+                    raise ValueError(self._cut_off(time, declared))
+                wanted = packet.stream_index == stream.index and self.start <= time < self.stop
+                if wanted and next(frames) >= MAX_FRAMES:
+                    raise ValueError(
+                        f"{self.name} has more than {MAX_FRAMES} frames, which is Diff-VF's "
+                        "limit. Take a part of it with Trim Video."
+                    )
+        if end < declared - max(SLACK_SECONDS, 2 / self.nominal_rate):
+            raise ValueError(self._cut_off(end, declared))
+        return next(frames)
+
+    def _cut_off(self, end: float, declared: float) -> str:
+        return (
+            f"{self.name} is cut off: it should last {declared:.1f} s, and its data ends at "
+            f"{end:.1f} s. Upload it again."
+        )
+
+
+def _declared_end(container: Any, stream: Any) -> float:
+    """FFmpeg scales an AVI's duration to the size of the file, but leaves its count of frames."""
+    if container.format.name == "avi":
+        return float(stream.frames * stream.time_base)
+    return (container.duration or 0) / av.time_base

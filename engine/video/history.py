@@ -1,0 +1,39 @@
+"""What a latent's tensor carries about its video, from one node to the next."""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+from torch import Tensor
+
+from ..method.marks import note_on
+
+
+@dataclass(frozen=True)
+class History:
+    """Times are in latents."""
+
+    fps: float | None = None
+    length: int = 0
+    cuts: tuple[int, ...] = ()
+    references: int = 0  # that the sampler had before the video
+    guides: int = 0  # and after it
+    # What a sampler that goes on from leftover noise cannot see about its job.
+    redraws: bool = False
+    ranges_served: bool = False
+
+    def shots(self, length: int) -> list[range]:
+        return [range(start, stop) for start, stop in pairwise((0, *self.cuts, length))]
+
+
+def history_of(samples: Tensor, length: int) -> History:
+    """If a node has cut or joined the video since, only its cuts are no longer where they were."""
+    history = note_on(samples, History) or History()
+    return history if history.length == length else replace(history, cuts=())
+
+
+def without_extras(video: Tensor) -> Tensor:
+    """[B, C, T, H, W], less any references and guides that no node has trimmed off."""
+    history = note_on(video, History) or History()
+    if video.shape[2] == history.references + history.length + history.guides:
+        return video.narrow(2, history.references, history.length)
+    return video

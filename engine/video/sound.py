@@ -1,0 +1,127 @@
+"""A saved video's sound: the file's own tracks, a waveform, or the one spliced into the other."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import av
+import torch
+import torchaudio
+from torch import Tensor
+
+from .file import VideoFile
+from .filters import Filters
+
+Track = Callable[[Any], Iterator[Any]]  # adds its stream to a container, and returns its packets
+
+FIT_MP4 = {"aac", "mp3", "ac3", "eac3", "opus", "flac", "alac"}
+LAYOUTS = {1: "mono", 2: "stereo", 6: "5.1", 8: "7.1"}
+AAC_RATES = (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000, 64000, 88200, 96000)
+BITS_PER_CHANNEL = 128_000  # a second
+CROSSFADE_SECONDS = 0.02
+
+
+@dataclass(frozen=True)
+class Waveform:
+    samples: Tensor  # [channels, time]
+    rate: int
+
+    def at(self, rate: int) -> "Waveform":
+        return Waveform(torchaudio.functional.resample(self.samples, self.rate, rate), rate)
+
+    def until(self, seconds: float) -> "Waveform":
+        return Waveform(self.samples[:, : math.ceil(seconds * self.rate)], self.rate)
+
+    def track(self, container: Any) -> Iterator[Any]:
+        own = self.at(_aac_rate(self.rate))
+        samples = own.samples if len(own.samples) in LAYOUTS else own.samples[:2]
+        return _encoded(container, samples.split(own.rate, 1), own.rate, LAYOUTS[len(samples)])
+
+
+def tracks_of(file: VideoFile) -> list[Track]:
+    return [partial(_file_track, file, index) for index in file.sound_tracks]
+
+
+def waveform_of(file: VideoFile, rate: int | None = None) -> Waveform:
+    """The first track in stereo, from the first frame on. A silent file gives no samples."""
+    blocks, rate = [torch.zeros(2, 0)], rate or 48000
+    for index in file.sound_tracks[:1]:
+        blocks += _blocks(file, index, rate, "stereo")
+    return Waveform(torch.cat(blocks, 1), rate)
+
+
+def spliced(made: Waveform, own: Waveform, kept: Sequence[tuple[float, float]]) -> Waveform:
+    """`own` during the `kept` seconds. It fades into what the model `made` outside them."""
+    mixed, fade = made.at(own.rate).samples.clone(), round(CROSSFADE_SECONDS * own.rate)
+    shared = min(mixed.shape[1], own.samples.shape[1])
+    for start, stop in ((round(edge * own.rate) for edge in edges) for edges in kept):
+        first = min(max(start - fade, 0), shared)
+        times = torch.arange(first, min(stop + fade, shared))
+        weights = (1 + torch.minimum(times - start, stop - times) / fade).clamp(max=1)
+        part = slice(first, first + len(times))
+        mixed[:, part].lerp_(own.samples[:, part], weights)
+    return Waveform(mixed, own.rate)
+
+
+def _aac_rate(rate: int) -> int:
+    return rate if rate in AAC_RATES else 48000
+
+
+def _file_track(file: VideoFile, index: int, container: Any) -> Iterator[Any]:
+    """Packets cannot be cut, so a trimmed track is encoded again."""
+    with file.container() as source:
+        stream = source.streams[index]
+        if stream.codec_context.codec.canonical_name in FIT_MP4 and not file.trimmed:
+            copy = container.add_stream_from_template(stream, opaque=True)
+            copy.metadata.update(stream.metadata)
+            return _copied(file, index, copy)
+        rate, layout = _aac_rate(stream.sample_rate), LAYOUTS.get(stream.channels, "stereo")
+    return _encoded(container, _blocks(file, index, rate, layout), rate, layout)
+
+
+def _copied(file: VideoFile, index: int, copy: Any) -> Iterator[Any]:
+    with file.container() as source:
+        for packet in source.demux(source.streams[index]):
+            if packet.dts is not None:
+                packet.pts = packet.dts = packet.dts - round(file.origin / packet.time_base)
+                packet.stream = copy
+                yield packet
+
+
+def _blocks(file: VideoFile, index: int, rate: int, layout: str) -> Iterator[Tensor]:
+    """Silence fills any gap in the timestamps, so that the sound stays with its picture."""
+    filters = Filters(
+        [
+            f"atrim=start={float(file.origin):f}:end={min(file.stop, 1e9):f}",
+            f"asetpts=PTS-{float(file.origin):f}/TB",
+            f"aresample={rate}:async=1:first_pts=0",
+            f"aformat=sample_fmts=fltp:channel_layouts={layout}",
+        ]
+    )
+    with file.container() as source:
+        for frame in chain(source.decode(source.streams[index]), [None]):
+            past_the_end = frame is None or frame.time > file.stop
+            for block in filters(None if past_the_end else frame):
+                yield torch.from_numpy(block.to_ndarray())
+            if past_the_end:
+                return
+
+
+def _encoded(container: Any, blocks: Iterable[Tensor], rate: int, layout: str) -> Iterator[Any]:
+    stream = container.add_stream("aac", rate=rate, layout=layout)
+    stream.bit_rate = min(BITS_PER_CHANNEL, 4 * rate) * stream.layout.nb_channels
+
+    def packets() -> Iterator[Any]:
+        written = 0
+        for block in blocks:
+            frame = av.AudioFrame.from_ndarray(block.float().contiguous().numpy(), "fltp", layout)
+            frame.sample_rate, frame.time_base, frame.pts = rate, Fraction(1, rate), written
+            written += frame.samples
+            yield from stream.encode(frame)
+        yield from stream.encode(None)
+
+    return packets()

@@ -1,0 +1,114 @@
+"""Streaming through ComfyUI's own VAE classes gives what they give on the whole video."""
+
+from functools import cache, partial
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from diffvf.engine.models.vaes.overlap import Overlap
+from diffvf.engine.models.vaes.sound import SoundStream
+from diffvf.engine.models.vaes.table import stream_for
+from lab import footage, vaes
+from lab.bench.meters import peak_bytes
+
+MAKERS = vaes.VIDEO_VAES | {"LTX 0.9": partial(vaes.ltx, version=0)}
+EXACT = [name for name in MAKERS if name != "CogVideoX"]
+
+
+@pytest.fixture(autouse=True)
+def inference():
+    with torch.inference_mode():
+        yield
+
+
+@cache
+def vae_named(name):
+    return MAKERS[name]()
+
+
+def images(stream, latents, side=None):
+    side = side or 2 * stream.pixels_per_latent
+    frames = range(stream.timebase.frames(latents))
+    return torch.stack([torch.from_numpy(footage.picture(n, side, side)) for n in frames]) / 255
+
+
+def encoded(stream, pixels):
+    return torch.cat(list(stream.encode(iter(pixels), pixels.shape[1:3])), 2).cpu()
+
+
+def decoded(stream, latents):
+    return torch.cat(list(stream.decode(latents))).cpu()
+
+
+@pytest.mark.parametrize("frames", [1, 9, 13, 50])
+@pytest.mark.parametrize("name", EXACT)
+def test_the_streamed_result_is_the_whole_one(name, frames):
+    vae = vae_named(name)
+    stream = stream_for(vae)
+    pixels = images(stream, stream.timebase.covering(frames))
+    latents = vae.encode(pixels)
+    torch.testing.assert_close(encoded(stream, pixels), latents, atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(decoded(stream, latents), vae.decode(latents)[0], atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("name", ["HunyuanVideo", "HunyuanVideo 1.5", "CogVideoX"])
+def test_a_vae_that_looks_at_the_whole_video_has_no_seam(name):
+    vae = vae_named(name)
+    stream = stream_for(vae)
+    pixels = images(stream, 37, side=32)
+    latents = vae.encode(pixels)
+    assert (encoded(stream, pixels) - latents).std() < 0.2 * latents.std()
+    errors = (decoded(stream, latents) - vae.decode(latents)[0]).square().mean((1, 2, 3)).sqrt()
+    assert errors.max() < 0.1 and errors.diff().abs().max() < 0.03
+
+
+@pytest.mark.parametrize("name", ["Wan 2.2", "LTX", "MiniMax H3"])
+def test_memory_does_not_grow_with_the_length(name):
+    vae = vae_named(name)
+    stream = stream_for(vae)
+
+    def peak(length):
+        latents = torch.zeros(1, vae.latent_channels, length, 2, 2)
+        return peak_bytes(lambda: sum(len(piece) for piece in stream.decode(latents)))
+
+    assert peak(92) < 1.1 * peak(32)
+
+
+def test_a_decode_that_was_cancelled_leaves_no_state_behind():
+    vae = vae_named("LTX")
+    latents = torch.randn(1, 128, 30, 2, 2)
+    before, pieces = vae.decode(latents[:, :, :2]), stream_for(vae).decode(latents)
+    next(pieces)
+    pieces.close()
+    assert torch.equal(vae.decode(latents[:, :, :2]), before)
+
+
+def test_the_noise_of_ltx_decoding_is_there_and_repeats():
+    latents = torch.randn(1, 128, 2, 2, 2)
+    noisy, plain = stream_for(vaes.ltx()), stream_for(vae_named("LTX"))
+    assert torch.equal(decoded(noisy, latents), decoded(noisy, latents))
+    assert 1e-3 < (decoded(noisy, latents) - decoded(plain, latents)).std() < 0.05
+
+
+@pytest.mark.parametrize("make", [vaes.ltx_sound, vaes.minimax_sound])
+def test_sound_in_windows_is_the_whole_sound(make):
+    vae = make()
+    stream = SoundStream(vae)
+    waveform = torch.from_numpy(footage.tone(17))[:, : 7 * 4096 * 25]
+    latents = stream.encode(waveform, count := int(16 * stream.per_second))
+    whole = vae.encode(waveform.T[None]).narrow(stream.axis, 0, count)
+    assert (latents - whole).narrow(stream.axis, 0, count - 5).std() < 0.05 * whole.std()
+    sound = vae.decode(latents)[0].T
+    assert sound.std() > 0.01
+    assert (stream.decode(latents) - sound).abs().mean() < 1e-4
+
+
+@given(st.integers(1, 60), st.integers(1, 9), *[st.integers(0, 3)] * 3)
+def test_overlapping_windows_join_to_what_they_were_cut_from(length, stride, lead_in, fade, ahead):
+    overlap = Overlap(stride + fade + lead_in + fade + ahead, stride + fade, lead_in, fade)
+    values = torch.arange(float(length))
+    for windows in (overlap.windows(values, 0), overlap.slices(values, 0)):
+        joined = torch.cat(list(overlap.joined((window.clone() for window in windows), 0)))
+        assert torch.equal(joined, values)

@@ -1,0 +1,168 @@
+"""Extending and redoing a file, cuts, frame rates and the sound that a model makes."""
+
+import io
+from fractions import Fraction
+
+import numpy
+import pytest
+import torch
+from comfy.nested_tensor import NestedTensor
+from support import files
+from support.files import LosslessVAE, Played, error, shifted
+from support.models import empty, text, tiny
+from support.running import long_video, sample, spied
+
+from lab import vaes
+from lab.footage import Footage, picture, tone
+from lab.host import run
+from lab.toy.codec import LabVAE
+
+
+def encode(path, vae=None, **inputs):
+    return files.encode(path, vae or LabVAE(), **inputs)
+
+
+def saved(latent, folder, vae=None, **inputs):
+    return files.saved(latent, folder, vae or LabVAE(), **inputs)
+
+
+class TintingVAE(LosslessVAE):
+    def decode(self, latents):
+        return super().decode(latents) + 0.08
+
+
+def kept(model, latent, keep="0s-end", frames=0):
+    return run("DiffVFKeepRanges", model=model, latent=latent, keep=keep, length_frames=frames)
+
+
+def sampled(model, latent, **inputs):
+    return {**latent, "samples": sample(long_video(model), latent, **inputs)}
+
+
+def own_frames(after, before):
+    """Those that are the file's bit for bit."""
+    pairs = enumerate(zip(after.frames, before.frames, strict=False))
+    return [n for n, (a, b) in pairs if numpy.array_equal(a.to_ndarray(), b.to_ndarray())]
+
+
+@pytest.fixture
+def before(tmp_path):
+    return Played(Footage(48, 48, 40, rate=Fraction(24)).write(tmp_path / "a.mp4"))
+
+
+def test_an_extension_has_the_asked_length_the_files_frames_and_its_sound(wan, before, tmp_path):
+    latent = sampled(wan, kept(wan, encode(before.path), frames=144))
+    after = saved(latent, tmp_path)
+    assert len(after.pixels) == 144 and after.rate == 24 and after.packets == before.packets
+    assert error(after.pixels[:48], before.pixels) < 2
+    assert own_frames(saved(latent, tmp_path, crf=0), before) == list(range(48))
+
+
+def test_a_redo_counts_the_files_seconds_and_a_second_keeps_the_first(wan, before, tmp_path):
+    first = sampled(wan, kept(wan, encode(before.path), "0-0.5s, 1s-end"))
+    assert own_frames(saved(first, tmp_path, crf=0), before) == [*range(12), *range(24, 48)]
+    second = sampled(wan, kept(wan, first, "0-1.5s, 1.75s-end"))
+    expected = [*range(12), *range(24, 36), *range(42, 48)]
+    assert own_frames(saved(second, tmp_path, crf=0), before) == expected
+
+
+def test_a_redo_of_an_uneven_file_counts_its_timestamps(wan, tmp_path):
+    times = [Fraction(n, 40) for n in range(40)] + [1 + Fraction(n, 10) for n in range(20)]
+    before = Played(Footage(60, times=times).write(tmp_path / "a.mp4"))
+    latent = shifted(kept(wan, encode(before.path), "0-1s, 2s-end"), 1)
+    assert own_frames(saved(latent, tmp_path, crf=0), before) == [*range(40), *range(50, 60)]
+
+
+def test_a_later_pass_over_everything_is_not_covered_by_the_files_frames(wan, before, tmp_path):
+    extended = sampled(wan, kept(wan, encode(before.path), frames=80))
+    after = saved(sampled(wan, extended, denoise=0.5, seed=8), tmp_path, crf=0)
+    assert len(after.pixels) == 80 and own_frames(after, before) == []
+
+
+def test_there_is_no_step_where_own_and_decoded_frames_meet(wan, tmp_path):
+    still = Footage(60, draw=lambda n, *size: picture(0, *size)).write(tmp_path / "a.mp4")
+    after = saved(kept(wan, encode(still, LosslessVAE()), "0-13f, 45f-end"), tmp_path, TintingVAE())
+    brightness = after.pixels.mean((1, 2, 3))
+    assert brightness[29] - brightness[0] > 18
+    assert numpy.abs(numpy.diff(brightness)).max() < 4
+
+
+@pytest.mark.parametrize(
+    ("keep", "frames", "message"),
+    [
+        ("0s-end", 0, "frames are kept"),
+        ("0s-2s", 0, "frames are kept"),
+        ("0s-end", 47, "length_frames is 47, and the video already has 48 frames"),
+        ("3s-end", 99, r"starts at 3 s, but the video ends at 2\.00 s \(48 frames at 24 fps"),
+    ],
+)
+def test_bad_ranges_for_a_file(wan, before, keep, frames, message):
+    with pytest.raises(ValueError, match=message):
+        kept(wan, encode(before.path), keep, frames)
+
+
+def cut_at(seconds):
+    spans = ({"end_seconds": seconds}, {"start_seconds": seconds, "cut": True})
+    return [
+        cond
+        for n, own in enumerate(spans)
+        for cond in run("DiffVFPromptSpan", conditioning=text(n), fade_seconds=0.0, **own)
+    ]
+
+
+def test_a_timeline_counts_the_files_seconds(wan, before):
+    model, calls = spied(long_video(wan, "windows"))
+    sample(model, encode(before.path), cut_at(1.0), steps=1)
+    first_shot = (call for call in calls if torch.equal(call.conds["c_crossattn"], text(0)[0][0]))
+    assert max(call.slots[-1] for call in first_shot) == 6  # frames 21 to 24
+
+
+def test_a_shot_does_not_smear_into_the_next(wan, tmp_path):
+    vae, latent = vaes.wan_2_1(), sampled(wan, empty(9, size=2), positive=cut_at(17 / 16))
+    changed = latent["samples"].clone()
+    changed[:, :, :5].add_(1)
+    a, b = (saved({"samples": own}, tmp_path, vae, crf=0) for own in (latent["samples"], changed))
+    assert len(a.pixels) == 33 and own_frames(a, b) == list(range(17, 33))
+
+
+def test_a_new_video_has_the_rate_that_it_was_sampled_at(tmp_path):
+    conds = run("LTXVConditioning", positive=text(0), negative=text(1), frame_rate=50.0)
+    conds[0][1]["attention_mask"] = torch.ones(1, 7)
+    latent = sampled(tiny("ltxv"), empty(3, channels=128, size=2), positive=conds, negative=conds)
+    vae = vaes.ltx()
+    assert saved(latent, tmp_path, vae).rate == 50
+    assert saved({"samples": latent["samples"] * 1}, tmp_path, vae).rate == 25
+    assert saved(latent, tmp_path, vae, fps=29.97).rate == Fraction(30000, 1001)
+
+
+def test_a_sampled_latent_is_stored_as_a_plain_tensor(wan):
+    torch.save(sample(long_video(wan), empty(3)), file := io.BytesIO())
+    assert type(torch.load(io.BytesIO(file.getvalue()), weights_only=True)) is torch.Tensor
+
+
+@pytest.mark.parametrize(
+    ("name", "make_vae", "make_audio_vae"),
+    [("ltxav", vaes.ltx, vaes.ltx_sound), ("minimax", vaes.minimax, vaes.minimax_sound)],
+)
+def test_a_model_with_sound_hears_a_file_and_adds_to_it(
+    name, make_vae, make_audio_vae, before, tmp_path
+):
+    vae, audio_vae = make_vae(), make_audio_vae()
+    latent = kept(tiny(name), encode(before.path, vae, audio_vae=audio_vae), frames=96)
+    after = saved(latent, tmp_path, vae, audio_vae=audio_vae)
+    assert len(after.pixels) == 96 and abs(len(after.sound) - 4 * 48000) < 1100
+    assert numpy.abs(after.sound[:95000] - before.sound[:95000]).mean() < 0.005
+    assert after.sound[100_000:].std() > 0.01
+    with pytest.raises(ValueError, match="Connect the model's audio VAE"):
+        files.decode({"samples": NestedTensor(latent["samples"].unbind())}, vae)
+
+
+def test_given_sound_replaces_the_files(before, tmp_path):
+    audio = {"waveform": -torch.from_numpy(tone(5))[None], "sample_rate": 48000}
+    after = saved(encode(before.path), tmp_path, audio=audio)
+    assert abs(len(after.sound) - 96000) < 1100
+    assert numpy.abs(after.sound[:95000] + before.sound[:95000]).mean() < 0.005
+
+
+def test_a_batch_plays_one_video_after_another(tmp_path):
+    assert len(saved(empty(3, batch=2), tmp_path, fps=8.0).pixels) == 18

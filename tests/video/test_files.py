@@ -1,0 +1,179 @@
+"""A file comes back whole through Encode and Decode Long Video."""
+
+import io
+import struct
+from fractions import Fraction
+
+import numpy
+import pytest
+import torch
+from comfy_api.latest import InputImpl, Types
+from hypothesis import given
+from hypothesis import strategies as st
+from support.files import LosslessVAE, Played, encode, error, saved
+
+from diffvf.engine.video.timing import Timing
+from lab import vaes
+from lab.footage import Footage, tone
+from lab.host import run
+
+FORMATS = {
+    "phone.mp4": Footage(150, 36, 64),
+    "film.mp4": Footage(120, rate=Fraction(24)),
+    "ntsc.mp4": Footage(50, rate=Fraction(30000, 1001)),
+    "ntsc.mkv": Footage(50, rate=Fraction(30000, 1001), sound="flac"),
+    "silent.mp4": Footage(sound=None),
+    "one frame.mp4": Footage(1, sound=None),
+    "prores.mov": Footage(codec="prores", pixels="yuv422p10le", sound="pcm_s16le"),
+    "web.webm": Footage(codec="libvpx-vp9", sound="libopus"),
+    "deep.mp4": Footage(pixels="yuv420p10le"),
+    "odd.mp4": Footage(width=45, height=31, pixels="yuv444p"),
+    "old.avi": Footage(codec="mjpeg", pixels="yuvj420p", sound="pcm_u8"),
+    "broadcast.ts": Footage(sound="ac3"),
+    "loop.gif": Footage(rate=Fraction(10), codec="gif", pixels="rgb8", sound=None),
+    "Ünï 猫 'a' %d.mp4": Footage(),
+}
+
+
+def correlation(a, b):
+    """Within a millisecond, to which WebM rounds its timestamps."""
+    length = min(len(a), len(b)) - 96
+    return max(numpy.corrcoef(a[48:][:length], b[lag:][:length])[0, 1] for lag in range(0, 96, 4))
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_frames_rate_size_and_sound_come_back(name, tmp_path):
+    footage = FORMATS[name]
+    before = Played(footage.write(tmp_path / name))
+    after = saved(encode(before.path), tmp_path)
+    assert after.pixels.shape == (footage.frames, footage.height, footage.width, 3)
+    assert after.rate == footage.rate
+    assert after.first.format.components[0].bits == (10 if "10" in footage.pixels else 8)
+    assert error(after.pixels, before.pixels) < (20 if "gif" in name else 4)
+    assert len(after.tracks) == len(before.tracks)
+    if footage.sound:
+        assert abs(len(after.sound) - len(before.sound)) < 1100
+        assert correlation(after.sound, before.sound) > 0.98
+    if footage.sound in ("aac", "libopus", "flac", "ac3"):
+        assert after.packets == before.packets
+
+
+@pytest.mark.parametrize("name", ["Wan 2.1", "LTX", "MiniMax H3"])
+def test_any_length_and_size_fits_a_real_vae(name, tmp_path):
+    vae = vaes.VIDEO_VAES[name]()
+    after = saved(encode(Footage(24, 40, 34).write(tmp_path / "a.mp4"), vae), tmp_path, vae)
+    assert after.pixels.shape == (24, 34, 40, 3) and after.rate == 30
+
+
+def test_the_latent_is_the_one_that_the_stock_nodes_make(tmp_path):
+    video = InputImpl.VideoFromFile(str(Footage(29, 64, 32).write(tmp_path / "a.mp4")))
+    stock = run("VAEEncode", pixels=run("GetVideoComponents", video=video), vae=LosslessVAE())
+    assert (encode(video)["samples"] - stock["samples"]).abs().mean() < 0.01
+
+
+def flat(frame, width, height):
+    return numpy.full((height, width, 3), (200, 60, 90), numpy.uint8)
+
+
+@pytest.mark.parametrize(
+    "tags",
+    [(2, 0, 2, 2), (1, 1, 1, 1), (1, 2, 1, 13), (6, 1, 6, 6), (5, 2, 5, 5), (9, 1, 9, 18)],
+    ids=["untagged", "709", "709 full", "601", "601 full", "2020 HLG"],
+)
+def test_colours_keep_their_tags_and_their_values(tags, tmp_path):
+    names = ("colorspace", "color_range", "color_primaries", "color_trc")
+    footage = Footage(5, draw=flat, tags=dict(zip(names, tags, strict=True)))
+    before = Played(footage.write(tmp_path / "a.mp4"))
+    latent = encode(before.path)
+    seen = LosslessVAE().decode(latent["samples"])[0].numpy() * 255
+    assert error(seen, before.pixels) < 2  # the model sees what a player shows
+    after = saved(latent, tmp_path)
+    assert tuple(getattr(after.codec, name) for name in names) == tags
+    planes = (own.first.to_ndarray().astype(int) for own in (after, before))
+    assert numpy.abs(numpy.subtract(*planes)).max() <= 1
+
+
+def test_an_untagged_video_that_grows_to_hd_is_told_its_matrix(tmp_path):
+    latent = encode(Footage(1, draw=flat).write(tmp_path / "a.mp4"), short_side=720)
+    assert saved(latent, tmp_path).codec.colorspace == 6
+
+
+def with_display_matrix(path, a, b, c, d):
+    data = bytearray(path.read_bytes())
+    at = data.index(b"tkhd") + 44
+    data[at : at + 20] = struct.pack(">5i", a << 16, b << 16, 0, c << 16, d << 16)
+    path.write_bytes(data)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("matrix", "shown"),
+    [
+        ((0, 1, -1, 0), lambda pixels: numpy.rot90(pixels, -1, (1, 2))),
+        ((0, -1, 1, 0), lambda pixels: numpy.rot90(pixels, 1, (1, 2))),
+        ((-1, 0, 0, -1), lambda pixels: numpy.rot90(pixels, 2, (1, 2))),
+        ((-1, 0, 0, 1), lambda pixels: pixels[:, :, ::-1]),
+    ],
+    ids=["clockwise", "anticlockwise", "upside down", "mirrored"],
+)
+def test_a_rotated_video_comes_back_upright(matrix, shown, tmp_path, wan):
+    before = Played(with_display_matrix(Footage(9).write(tmp_path / "a.mp4"), *matrix))
+    latent = run("DiffVFKeepRanges", model=wan, latent=encode(before.path), keep="0-5f")
+    after = saved(latent, tmp_path)
+    assert after.first.rotation == 0 and error(after.pixels, shown(before.pixels)) < 4
+
+
+def test_wide_pixels_stay_wide(tmp_path):
+    path = Footage(5, tags={"sample_aspect_ratio": Fraction(4, 3)}).write(tmp_path / "a.mp4")
+    after = saved(encode(path), tmp_path)
+    assert after.pixels.shape == (5, 32, 48, 3) and after.aspect == Fraction(4, 3)
+
+
+@pytest.mark.parametrize(("side", "size"), [(72, (128, 72)), (20, (36, 20)), (36, (64, 36))])
+def test_scaling_keeps_the_shape(side, size, tmp_path):
+    latent = encode(Footage(5, 36, 64).write(tmp_path / "a.mp4"), short_side=side)
+    assert saved(latent, tmp_path).pixels.shape[1:3] == size
+
+
+def test_an_enlarged_latent_is_cropped_in_proportion(tmp_path):
+    latent = encode(Footage(6, 36, 64).write(tmp_path / "a.mp4"))
+    after = saved(run("LatentUpscaleBy", samples=latent, scale_by=2.0), tmp_path)
+    assert after.pixels.shape == (6, 128, 72, 3) and after.tracks == ["aac"]
+
+
+def test_an_uneven_rate_keeps_every_timestamp(tmp_path):
+    gaps = [Fraction(1, 60)] * 20 + [Fraction(1, 10)] * 15 + [Fraction(1, 25)] * 6
+    times = list(numpy.cumsum([Fraction(0), *gaps]))
+    before = Played(Footage(len(times), times=times).write(tmp_path / "a.mp4"))
+    after = saved(encode(before.path), tmp_path)
+    assert after.times == pytest.approx(before.times, abs=1e-4)
+    assert after.seconds == pytest.approx(before.seconds, abs=0.002)
+    assert after.packets == before.packets
+
+
+@given(st.sampled_from([12, 24, 25, 30, 60]), st.booleans(), st.integers(1, 500))
+def test_timestamps_in_whole_milliseconds_are_still_an_even_rate(fps, ntsc, frames):
+    rate, tick = Fraction(fps * 1000, 1000 + ntsc), Fraction(1, 1000)
+    *starts, end = (round(n / rate / tick) * tick for n in range(frames + 1))
+    assert Timing.of(starts, end, tick, rate) == Timing.constant(round(float(rate), 3))
+
+
+def test_a_trimmed_video_has_its_own_frames_and_sound(tmp_path):
+    before = Played(Footage(90).write(tmp_path / "a.mp4"))
+    video = InputImpl.VideoFromFile(str(before.path))
+    after = saved(encode(run("Video Slice", video=video, start_time=1.0, duration=1.5)), tmp_path)
+    assert error(after.pixels, before.pixels[30:75]) < 4
+    assert abs(len(after.sound) - 72000) < 1100
+    assert correlation(after.sound[:72000], before.sound[48000:]) > 0.98
+
+
+def test_a_video_in_memory_works_too(tmp_path):
+    before = Played(Footage(10).write(tmp_path / "a.mp4"))
+    sound = {"waveform": torch.from_numpy(tone(1 / 3))[None], "sample_rate": 48000}
+    images = torch.from_numpy(before.pixels).float() / 255
+    parts = Types.VideoComponents(images, Fraction(30), sound)
+    in_bytes = InputImpl.VideoFromFile(io.BytesIO(before.path.read_bytes()))
+    for video in (InputImpl.VideoFromComponents(parts), in_bytes):
+        after = saved(encode(video), tmp_path)
+        assert error(after.pixels, before.pixels) < 4
+        assert correlation(after.sound, before.sound) > 0.98
