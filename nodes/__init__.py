@@ -20,6 +20,7 @@ class Extension(ComfyExtension):
         from .encode_video import EncodeVideo
         from .hybrid_noise_init import HybridNoiseInit
         from .keep_ranges import KeepRanges
+        from .keyframe import Keyframe
         from .local_global_fuse import LocalGlobalFuse
         from .long_video import LongVideo
         from .prompt_span import PromptSpan
@@ -38,6 +39,7 @@ class Extension(ComfyExtension):
             SkipResidualGuidance,
             PromptSpan,
             PromptTimeline,
+            Keyframe,
             KeepRanges,
             EncodeVideo,
             DecodeVideo,

@@ -68,6 +68,15 @@ def fade_seconds() -> io.Float.Input:
     return seconds("fade_seconds", 0.5, "How long one prompt takes to give way to the next.")
 
 
+def keep_cast() -> io.Boolean.Input:
+    return io.Boolean.Input(
+        "keep_cast",
+        default=False,
+        optional=True,
+        tooltip="After a cut, the new shot still attends to the subject of the one before.",
+    )
+
+
 def fraction(name: str, default: float, tooltip: str, **flags: Any) -> io.Float.Input:
     return io.Float.Input(
         name, default=default, min=0.0, max=1.0, step=0.01, tooltip=tooltip, **flags

@@ -33,8 +33,9 @@ class PromptSpan(io.ComfyNode):
                     "cut",
                     default=False,
                     optional=True,
-                    tooltip="Begin a new shot: nothing carries over from before this span.",
+                    tooltip="Begin a new shot: nothing carries over, unless keep_cast is on.",
                 ),
+                inputs.keep_cast(),
             ],
             outputs=[
                 io.Conditioning.Output(tooltip="For a sampler whose model has a Diff-VF node.")
@@ -50,6 +51,8 @@ class PromptSpan(io.ComfyNode):
         fps: float,
         fade_seconds: float,
         cut: bool = False,
+        keep_cast: bool = False,
     ) -> io.NodeOutput:
-        span = Span(Time(start_seconds), Time(end_seconds or math.inf), fps, fade_seconds, cut)
+        start, end = Time(start_seconds), Time(end_seconds or math.inf)
+        span = Span(start, end, fps, fade_seconds, cut, keep_cast)
         return io.NodeOutput(with_span(conditioning, span))

@@ -2,7 +2,7 @@ from typing import Any
 
 from comfy_api.latest import io
 
-from ..engine.editing.spans import with_span
+from ..engine.editing.dialogue import encoded
 from ..engine.method.cues import cues
 from ..engine.method.timecodes import END
 from ..engine.method.timeline import Span
@@ -37,6 +37,13 @@ class PromptTimeline(io.ComfyNode):
                     placeholder="prefix",
                     tooltip="Put before every prompt. Describe the subject and the style here.",
                 ),
+                inputs.keep_cast(),
+                io.Image.Input(
+                    "pictures",
+                    optional=True,
+                    tooltip="For MiniMax H3, whose prompts name pictures as <Picture 1>, "
+                    "<Picture 2> and so on: those pictures, as one batch.",
+                ),
             ],
             outputs=[
                 io.Conditioning.Output(tooltip="For a sampler whose model has a Diff-VF node.")
@@ -45,11 +52,17 @@ class PromptTimeline(io.ComfyNode):
 
     @classmethod
     def execute(
-        cls, clip: Any, timeline: str, fps: float, fade_seconds: float, prefix: str = ""
+        cls,
+        clip: Any,
+        timeline: str,
+        fps: float,
+        fade_seconds: float,
+        prefix: str = "",
+        keep_cast: bool = False,
+        pictures: Any = None,
     ) -> io.NodeOutput:
-        conditioning = []
+        conditioning, options = [], {} if pictures is None else {"images": pictures.split(1)}
         for cue in cues(timeline, fps):
-            tokens = clip.tokenize(" ".join([*prefix.split(), cue.prompt]))
-            span = Span(cue.start, cue.end or END, fps, fade_seconds, cue.cut)
-            conditioning += with_span(clip.encode_from_tokens_scheduled(tokens), span)
+            span = Span(cue.start, cue.end or END, fps, fade_seconds, cue.cut, keep_cast)
+            conditioning += encoded(clip, " ".join([*prefix.split(), cue.prompt]), span, **options)
         return io.NodeOutput(conditioning)

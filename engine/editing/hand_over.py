@@ -1,6 +1,7 @@
 """What a sampler's latent and mask mean, given that it may not be the first to get them."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
@@ -31,11 +32,11 @@ class Start:
     redraws: bool = False  # the latent is a video that shows through the noise, or around a mask
     inpaints: bool = False
     fps: float | None = None  # as typed into Extend or Redo, or that of the latent's video
-    cuts: tuple[int, ...] = ()  # that the latent already has
+    history: History = field(default_factory=History)
 
 
 def received(start: Start, layout: Layout, first_level: float) -> Start:
-    job = history_of(start.latent, layout.length)
+    job = history_of(start.latent, layout.length + layout.repeats)
     if start.noise.any():
         redraws = first_level < SOURCE_SHOWS and _is_a_video(start.latent, layout)
         job = replace(job, redraws=redraws, ranges_served=False)
@@ -44,7 +45,7 @@ def received(start: Start, layout: Layout, first_level: float) -> Start:
         latent=start.latent.as_subclass(Tensor),
         ranges_served=job.ranges_served,
         fps=job.fps,
-        cuts=job.cuts,
+        history=job,
     )
     start = _with_kept_ranges(start, layout)
     inpaints = _inpaints(start.mask, layout)
@@ -52,10 +53,20 @@ def received(start: Start, layout: Layout, first_level: float) -> Start:
 
 
 def handed_on(result: Tensor, start: Start, layout: Layout, plan: Plan) -> Tensor:
-    cuts = {part.shot.start for part in plan.parts if part.shot.start}
-    cuts.update(cut for cut in start.cuts if start.redraws or cut in plan.job.kept)
+    def lasting(cuts: Iterable[int]) -> set[int]:
+        return {cut for cut in cuts if start.redraws or cut in plan.job.kept}
+
+    later = [part for part in plan.parts if part.shot.start]
+    cuts = {part.shot.start for part in later} | lasting(start.history.cuts)
+    openings = {part.shot.start for part in later if part.opened} | lasting(start.history.openings)
     history = History(
-        plan.job.fps, layout.length, tuple(sorted(cuts)), layout.references, len(layout.guided)
+        plan.job.fps,
+        layout.length + layout.repeats,
+        tuple(sorted(cuts)),
+        tuple(sorted(openings)),
+        layout.repeats,
+        layout.references,
+        len(layout.guided),
     )
     if plan.job.levels[-1] > 0:
         history = replace(history, redraws=start.redraws, ranges_served=start.ranges_served)

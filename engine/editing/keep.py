@@ -74,7 +74,7 @@ def keeping(
         Marked.of(own * along(flags, own, axis), kept)
         for own, flags, axis in zip(own_masks, free, layout.axes, strict=True)
     ]
-    video = Marked.of(samples[0], History(fps or None, lengths[0], history.cuts))
+    video = Marked.of(samples[0], History(fps or None, lengths[0], history.cuts, history.openings))
     return {**latent, "samples": joined([video, *samples[1:]]), "noise_mask": joined(masks)}
 
 

@@ -2,15 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import comfy.conds
 
 from ..method.timebase import Timebase
 from ..method.timeline import Part, Span, split
 from ..models.family import Cond, Family
+from .marked_conds import Mark
 
-KEY = "diffvf_span"
 # The keys of a cond that belong to its prompt alone.
 TEXT_KEYS = {
     "cross_attn",
@@ -20,29 +20,26 @@ TEXT_KEYS = {
     "text",
     "uuid",
     "model_conds",
+    "diffvf_line",
 }
 
 
-class _Mark(comfy.conds.CONDConstant):
-    """Diff-VF takes this off before each call. Alone, ComfyUI would average the prompts."""
+class Spanned(Mark):
+    """Alone, ComfyUI would average the prompts."""
 
-    def process_cond(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise ValueError(
-            "These prompts have times, but the model has no Diff-VF node to apply them. Put "
-            "Long Video (Diff-VF) between the model and this sampler."
-        )
+    key, subject = "diffvf_span", "These prompts have times"
 
 
 def with_span(conditioning: list[Any], span: Span) -> list[Any]:
-    return [
-        [text, {**extras, "model_conds": {**extras.get("model_conds", {}), KEY: _Mark(span)}}]
-        for text, extras in conditioning
-    ]
+    return [[text, Spanned.put(extras, span)] for text, extras in conditioning]
 
 
 def span_of(cond: Cond) -> Span | None:
-    mark = cond["model_conds"].get(KEY)
-    return mark and mark.cond
+    return Spanned.read(cond)
+
+
+def textual_keys(family: Family) -> set[str]:
+    return TEXT_KEYS.union(family.tokens.text_keys if family.tokens else ())
 
 
 class Prompts:
@@ -68,7 +65,7 @@ def differ_only_in_text(conds: Sequence[Cond], family: Family) -> bool:
     """Whether the spans among `conds` have the same pictures, controls, LoRAs and masks."""
     if not any(map(span_of, conds)):
         return True
-    textual = TEXT_KEYS.union(family.tokens.text_keys if family.tokens else ())
+    textual = textual_keys(family)
     first, *others = ({k: v for k, v in cond.items() if k not in textual} for cond in conds)
     return all(
         own.keys() == first.keys()

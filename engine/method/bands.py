@@ -79,11 +79,11 @@ class _Pattern:
         self.call, self.band = call, band
         # A causal latent 0 is outside a loop's ring. It shows the same moment as the last one.
         self.run = call.run[int(band.causal) :] if call.ring else call.run
-        self.whole = len(call.latents) <= band.window and not call.ring
+        self.whole = len(call.latents) <= band.window and not (call.ring or call.cast)
         self.anchors = 0 if self.whole else anchors
         self.distinct = math.ceil(anchors / REPEATS)
         self.given = call.given if with_given else ()
-        pool = call.shared or call.run
+        pool = call.shared or (with_given and call.cast) or call.run
         self.spread = [
             *spread(self.given, self.distinct // 2),
             *(slot for slot in spread(pool, self.distinct) if slot not in call.given),
@@ -108,9 +108,9 @@ class _Pattern:
         if self.call.ring:
             start = [Key(other, other) for other in range(min(self.band.keys, self.run.stop))]
             return Group(range(slot, slot + 1), start, [], 0)
-        others = sorted(set(self.spread).difference(self.run).union(self.call.shared) - {slot})[
-            : self.band.keys - 1
-        ]
+        others = sorted(
+            set(self.spread).difference(self.run).union(self.call.shared, self.call.cast) - {slot}
+        )[: self.band.keys - 1]
         anchors = [Key(other, self._in_reach(other - slot, 1)) for other in others]
         return Group(
             range(slot, slot + 1), [Key(slot, 0)], anchors, min(slot, self.band.window - 1)

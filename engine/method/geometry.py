@@ -64,7 +64,7 @@ def geometry_of(windows: Windows, model: Traits, length: int) -> Geometry:
     if windows.overlap_frames == HALF:
         overlap = window - window // 2
     longest = length - 1 if windows.loop and timebase.causal else length
-    if windows.loop and (timebase.grid > 1 or longest < 2):
+    if windows.loop and longest < 2:
         raise ValueError(
             f"{model.name} cannot loop {timebase.frames(length)} frames. Turn loop off."
         )

@@ -4,7 +4,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 from .calls import Call, normalised
 from .timeline import Part, shares_by_latent, shots
@@ -22,6 +22,7 @@ class Pass(Call):
     shared: tuple[int, ...] = ()  # the anchors that every pass of the shot holds
     given: tuple[int, ...] = ()  # the latents that show a given frame
     mixes: tuple[Mix, ...] = ()
+    cast: tuple[int, ...] = ()  # anchors from an earlier shot
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Splitter:
     prompts_share_a_pass: bool
 
     def passes(self) -> list[Call]:
-        """Weights sum to 1 on every latent that is not kept. No pass reaches across a cut."""
+        """Weights sum to 1 on every latent that is not kept. Only anchors cross a cut."""
         mixes = shares_by_latent(self.parts)
         found: list[Call] = []
         if self.prompts_share_a_pass:
@@ -65,9 +66,7 @@ class Splitter:
         if not free:
             return []
         # Where there is a given frame, that is what the passes agree with.
-        has_given = bisect_left(self.given, shot.start) < bisect_left(self.given, shot.stop)
-        # Apart from their neighbours, anchors agree with each other best if they are of one window.
-        shared = [] if has_given else spread(shot[: self.geometry.window], self.limits.shared)
+        shared = [] if self._given_in(shot) or self._cast(shot) else self._shared(shot)
         wanted = stretches(free, 2 * self.limits.margin)
         splits = [self._runs(stretch, shot, shared) for stretch in wanted]
         if len(splits) == len(splits[0]) == 1 and len(shares) == len(shot):
@@ -107,7 +106,7 @@ class Splitter:
             return [range(start, stop)]
         if geometry.loop and stop == geometry.length:
             stop += min(2 * limits.margin, self.parts[0].shot.stop - geometry.causal)
-        if stop - start <= limits.longest:
+        if stop - start + len(self._cast(shot)) <= limits.longest:
             return [range(start, stop)]
         overlap, longest = 2 * limits.margin, limits.longest - limits.shared
         # The first run can be longer by the anchors that it holds anyway.
@@ -135,7 +134,8 @@ class Splitter:
             run = range(run.start - 1, run.stop)  # how many frames a slot has depends on its index
         before = anchors[: bisect_left(anchors, run.start)]
         # After a cut a shot's first latent is its own lead-in, as it is in a window.
-        lead_in = [run.start] if geometry.lead_in and 0 < run.start == shot.start else []
+        after_a_cut = 0 < run.start == shot.start and not self._first_parts[shot].opened
+        lead_in = [run.start] if geometry.lead_in and after_a_cut else []
         own = [i if i < geometry.length else i - geometry.period for i in run]
         after = [latent for latent in anchors if latent >= run.stop]
         latents = (*before, *lead_in, *own, *after)
@@ -156,6 +156,7 @@ class Splitter:
             shared=tuple(latents.index(latent) for latent in shared),
             given=tuple(slot for slot, latent in enumerate(latents) if self._is_given(latent)),
             mixes=tuple(tuple(mix_at(latent).items()) for latent in latents),
+            cast=tuple(slot for slot, latent in enumerate(before) if latent < shot.start),
         )
 
     def _is_given(self, latent: int) -> bool:
@@ -170,7 +171,27 @@ class Splitter:
             found.append(given[first - 1])
         if last < len(given) and run.stop - 1 not in self.kept:
             found.append(given[last])
-        return sorted({*shared, *(latent for latent in found if latent in shot)})
+        return sorted({*shared, *self._cast(shot), *(latent for latent in found if latent in shot)})
+
+    def _cast(self, shot: range) -> Sequence[int]:
+        """The latents of an earlier shot that show this one its subject."""
+        earlier = self._first_parts[shot].cast
+        if earlier is None or self._given_in(shot) or not self.limits.shared:
+            return ()
+        if self.geometry.grid > 1:  # a whole pattern, so that the shot's own keeps its place
+            return earlier[: self.geometry.grid]
+        return self._given_in(earlier)[-1:] or self._shared(earlier)
+
+    def _given_in(self, shot: range) -> Sequence[int]:
+        return self.given[bisect_left(self.given, shot.start) : bisect_left(self.given, shot.stop)]
+
+    def _shared(self, shot: range) -> list[int]:
+        """Apart from their neighbours, anchors agree with each other best if of one window."""
+        return spread(shot[: self.geometry.window], self.limits.shared)
+
+    @cached_property
+    def _first_parts(self) -> dict[range, Part]:
+        return {part.shot: part for part in reversed(self.parts)}
 
     def _ramp(self, time: int, run: range, shot: range) -> float:
         """A latent counts for less toward a run's ends, where it has fewer neighbours."""

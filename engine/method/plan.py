@@ -42,6 +42,9 @@ class Job:
     source_is_enough: bool = True  # nothing but the guided video needs the model
     given: frozenset[int] = frozenset()  # the latents whose picture is supplied, kept or not
     prompts_share_a_pass: bool = True  # the spans' conds differ in nothing but their text
+    keyframes: tuple[int, ...] = ()  # those of `given` that come from Keyframe nodes
+    recut: bool = False  # the conds must go through our cutter, even for one window
+    notes: tuple[str, ...] = ()
     obstacle: str | None = None  # why attention cannot be in bands, on a model that has them
 
     @property
@@ -86,7 +89,7 @@ class Plan:
     @property
     def splits(self) -> bool:
         """Whether the model is called on anything but the whole video with all its conds."""
-        spanned = any(part.spans for part in self.parts)
+        spanned = self.job.recut or any(part.spans for part in self.parts)
         return spanned or self.geometry.window < self.geometry.length or self.geometry.loop
 
     @property

@@ -18,15 +18,13 @@ from .windows import Geometry, overlapping
 
 
 def make_plan(asked: Settings, job: Job) -> Plan:
-    model, notes = job.model, list[str]()
+    model, notes = job.model, list(job.notes)
     settings = _resolved(asked, job, notes)
     levels = job.levels
     if settings.guidance and settings.guidance.mode is GuidanceMode.LAYOUT:
         levels = skip_residual.respaced(levels, settings.guidance.strength)
         if len(levels) == 2 and levels[1] == 0:
             notes.append("Skip Residual Guidance does nothing in a single step at this denoise.")
-    if model.timebase.grid > 1 and len(shots(job.parts)) > 1:
-        raise ValueError(f"{model.name} cannot cut between shots. Turn cut off on every span.")
     geometry = Geometry(job.length, job.length, 0, model.timebase.causal)
     if settings.windows:
         geometry = geometry_of(settings.windows, model, job.length)
@@ -56,6 +54,8 @@ def _in_windows(plan: Plan) -> Plan:
         extra = math.ceil(frames / job.model.timebase.frames_per_latent)
         denser = overlapping(geometry, job.parts, job.kept, extra)
     clips, notes = _clips(settings, geometry, job.parts, job.kept), list(plan.notes)
+    if any(part.cast for part in job.parts):
+        notes.append("keep_cast needs attention bands, so each shot has a subject of its own.")
     if clips and len(job.parts) > len(shots(job.parts)) and not plan.corrects:
         notes.append(
             "Blending runs every dilated clip under every prompt. Fuse's correct mode costs less."

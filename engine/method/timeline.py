@@ -20,6 +20,7 @@ class Span:
     fps: float = 0.0  # 0: the video's own
     fade: float = 0.0  # the seconds of the crossfade at each end
     cut: bool = False  # a new shot begins at `start`
+    keeps_cast: bool = False  # that shot attends to the subject of the one before
 
     def __post_init__(self) -> None:
         if self.fps or not (self.start.frames or self.end.frames):
@@ -46,6 +47,8 @@ class Part:
     spans: frozenset[Span] = frozenset()
     fade_in: float = 0.0  # in latents, centred on the edge
     fade_out: float = 0.0
+    cast: range | None = None  # the earlier shot whose subject this one keeps
+    opened: bool = False  # the shot's first latent is a single frame, as a clip's is
 
     def shares(self) -> dict[int, float]:
         """This part's weight at each latent that it reaches."""
@@ -75,13 +78,25 @@ def split(spans: Collection[Span], timebase: Timebase, length: int, fps: float =
             fades[edge] = max(fades.get(edge, 0.0), fade)
     cuts = sorted({0, length} | {latents.start for span, latents in ranges.items() if span.cut})
     fades |= dict.fromkeys(cuts, 0.0)
+    keeping = {ranges[span].start for span in spans if span.cut and span.keeps_cast}
+    casts: dict[range, range | None] = {}
+    for earlier, shot in pairwise([None, *(range(*edges) for edges in pairwise(cuts))]):
+        assert shot
+        casts[shot] = earlier and (casts[earlier] or earlier) if shot.start in keeping else None
     parts, running = [], frozenset[Span]()
     for start, stop in pairwise(sorted(fades)):
         running = frozenset(span for span in (*running, *opening[start]) if start in ranges[span])
         next_cut = bisect_right(cuts, start)
         shot = range(cuts[next_cut - 1], cuts[next_cut])
-        parts.append(Part(range(start, stop), shot, running, fades[start], fades[stop]))
+        edges = fades[start], fades[stop]
+        parts.append(Part(range(start, stop), shot, running, *edges, casts[shot]))
     return parts
+
+
+def cut_latent(frame: float, timebase: Timebase, length: int) -> int:
+    """Where a shot can begin: only at the start of the VAE's pattern."""
+    grid, nearest = timebase.grid, timebase.nearest_boundary(frame)
+    return min(round(nearest / grid), (length - 1) // grid) * grid
 
 
 def _latents(
@@ -89,9 +104,12 @@ def _latents(
 ) -> dict[Span, range]:
     total, frames = timebase.frames(length), {span: span.frames(fps) for span in spans}
     starts = {start for start, _ in frames.values() if start < total}
+    cuts = {frames[span][0] for span in spans if span.cut} & starts
 
     def edge(frame: float) -> int:
         """A prompt that starts within the last latent gets that latent."""
+        if frame in cuts:
+            return cut_latent(frame, timebase, length)
         nearest = timebase.nearest_boundary(min(frame, total))
         return min(nearest, length - 1) if frame in starts else nearest
 

@@ -47,9 +47,10 @@ def _starts(geometry: Geometry, wanted: range, bounds: range) -> list[int]:
     return [first + n * geometry.stride for n in range(steps)] + [last]
 
 
-def _window(geometry: Geometry, start: int, bounds: range, shot: range) -> Call:
+def _window(geometry: Geometry, start: int, bounds: range, part: Part) -> Call:
+    shot = part.shot
     span = range(start, min(start + geometry.window, bounds.stop))
-    dropped = int(geometry.lead_in and start > 0)
+    dropped = int(geometry.lead_in and start > (shot.start if part.opened else 0))
     size = len(span) - dropped
     weights = [min(slot + 1, size - slot) if geometry.weighted else 1 for slot in range(size)]
     # A shot's first latent is its own lead-in, since the one before it is across a cut.
@@ -77,7 +78,8 @@ def overlapping(
     for index, part in enumerate(parts):
         share = {i: weight for i, weight in part.shares().items() if i not in kept}
         shot = part.shot
-        bounds = range(shot.start - (geometry.lead_in and shot.start > 0), shot.stop)
+        leads_in = geometry.lead_in and shot.start > 0 and not part.opened
+        bounds = range(shot.start - int(leads_in), shot.stop)
         if geometry.loop and part.latents.stop == geometry.length:
             # The last window is centred on the join, which no other window can see.
             reach = min(
@@ -96,6 +98,6 @@ def overlapping(
                 stop = bounds.stop
             wanted = range(max(start, bounds.start), min(stop, bounds.stop))
             starts += _starts(geometry, wanted, bounds)
-        own = [_window(geometry, start, bounds, shot) for start in dict.fromkeys(starts)]
+        own = [_window(geometry, start, bounds, part) for start in dict.fromkeys(starts)]
         calls += prompted(own, share, index)
     return normalised(calls)

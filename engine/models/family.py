@@ -27,7 +27,10 @@ COMMON: dict[str, Rule] = {
     ),
 }
 # Keys of the conditioning, as the stock nodes set them, that show the model given frames.
-IMAGE_KEYS = {"concat_latent_image", "time_dim_replace", "vace_frames", "keyframe_idxs"}
+IMAGE_KEYS = {
+    *("concat_latent_image", "time_dim_replace", "vace_frames"),
+    *("keyframe_idxs", "minimax_keyframes"),
+}
 
 
 def masked_in(mask: Tensor) -> list[int]:
@@ -54,5 +57,9 @@ class Family(Traits):
     given: Callable[[Cond], Sequence[int]] = concatenated  # the slots that show a given frame
     # Why a cond, or the noise mask, rules out bands.
     obstacle: Callable[[Cond, Tensor | None], str | None] = lambda cond, mask: None
+    # A span's cond with any pictures that the text of an untimed cond holds.
+    sharing_text: Callable[[Cond, Cond], Cond] = lambda cond, untimed: cond
+    # For how many frames a cond's speech lasts, if the model follows one.
+    speech_frames: Callable[[Cond], int | None] = lambda cond: None
     # The sound that goes with a latent, if only the model itself can say.
     heard: Callable[[int], Sequence[int]] | None = None

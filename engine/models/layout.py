@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_right
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -54,6 +54,7 @@ class Layout:
     references: int
     guided: tuple[int, ...]  # the latent that each guide shows
     conditioned_fps: float | None  # the rate that the model is told
+    repeats: int = 0  # the latents after a loop that only show its start again
 
     @classmethod
     def of(cls, family: Family, shapes: Sequence[torch.Size], conds: Sequence[Cond]) -> "Layout":
@@ -93,7 +94,27 @@ class Layout:
 
     @property
     def length(self) -> int:
-        return self.shapes[0][self.family.axis] - self.references - len(self.guided)
+        return self.shapes[0][self.family.axis] - self.references - self.repeats - len(self.guided)
+
+    def looped(self) -> "Layout":
+        """A loop is a whole number of the VAE's patterns, so what is left over repeats."""
+        timebase = self.family.timebase
+        return replace(self, repeats=timebase.remainder if self.length > timebase.grid else 0)
+
+    def close_loop(self, tensor: Tensor) -> None:
+        if self.repeats:
+            periods = (self.length, self._sound_length)
+            for stream, axis, period in zip(self.unpack(tensor), self.axes, periods, strict=False):
+                rest = stream.shape[axis] - period
+                stream.narrow(axis, period, rest).copy_(stream.narrow(axis, 0, rest))
+
+    @property
+    def _sound_length(self) -> int:
+        audio = self.family.audio
+        assert audio
+        if self.repeats:
+            return round(self.frames * audio.per_second / self.fps)
+        return self.shapes[1][audio.axis]
 
     @property
     def frames(self) -> int:
@@ -171,7 +192,7 @@ class Layout:
                 for slot, latent in enumerate(latents)
                 for index in self.family.heard(latent)
             ]
-        total, per_frame = self.shapes[1][audio.axis], audio.per_second / self.fps
+        total, per_frame = self._sound_length, audio.per_second / self.fps
         per_latent = per_frame * timebase.frames_per_latent
         natural = round(timebase.frames(len(latents)) * per_frame)
         to_next = math.ceil((len(latents) - 1) * per_latent)  # or rounding could leave a gap
@@ -191,7 +212,8 @@ class Layout:
 
     def require_windowable(self) -> None:
         family, timebase = self.family, self.family.timebase
-        if timebase.latents(self.frames) != self.length:
+        length = self.length + self.repeats
+        if timebase.latents(timebase.frames(length)) != length:
             raise ValueError(
                 f"{family.name} cannot be windowed at {self.frames} frames. The nearest shorter "
                 f"length that it takes is {timebase.frames(timebase.latents(self.frames))}."

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import torch
+from comfy.ldm.minimax.model import FRAME_RESCALE, PackedLayout
 
 from ..method.rows import Rows
 from ..method.timebase import Timebase
@@ -29,13 +30,15 @@ from .view import View
 
 TIMEBASE = Timebase((1, 4, 4, 4, 4), remainder=2)
 FPS, SOUND = 24, Audio(axis=3, per_second=40)
+FRAME = "diffvf_frame"  # a keyframe's true index. ComfyUI 0.30 takes only the first and the last.
+PICTURE_TAG = 0  # of a prompt's token
 
 
 def keyframes(payload: dict[str, Any], view: View) -> dict[str, Any]:
     """Each keyframe goes to the calls that hold its time, at its place in them."""
     inside = [
         own
-        for keyframe in payload.get("keyframes", ())
+        for keyframe in map(_at_its_frame, payload.get("keyframes", ()))
         for own in (_picture_in(view, keyframe), _sound_in(view, keyframe))
         if own
     ]
@@ -43,13 +46,48 @@ def keyframes(payload: dict[str, Any], view: View) -> dict[str, Any]:
     return {
         **payload,
         "keyframes": inside,
-        "frame_count": TIMEBASE.frames(len(view.latents)),
         "cond_video_latents": [own["latent"] for own in given if own.get("latent") is not None],
         "cond_audio_latents": [
             own["audio_latent"] for own in given if own.get("audio_latent") is not None
         ],
-        "layout": None,  # without one, the model builds this call's own
+        "layout": _layout(payload, inside, view),
         "identity": object(),  # ComfyUI batches conds that are equal, and the model takes no batch
+    }
+
+
+def _at_its_frame(keyframe: dict[str, Any]) -> dict[str, Any]:
+    return {
+        **keyframe,
+        "resolved_frame_index": keyframe.get(FRAME, keyframe["resolved_frame_index"]),
+    }
+
+
+def _layout(payload: dict[str, Any], inside: Sequence[dict[str, Any]], view: View) -> Any:
+    """The call's positions. Each keyframe is laid at the start, and then moved to its time."""
+    text = payload.get("text_length") or payload["layout"].signature[0]
+    size = (side + side % 2 for side in view.size)
+    at_start = [{**own, "resolved_frame_index": 0} for own in inside]
+    layout = PackedLayout(
+        text, len(view.latents), *size, len(view.audio), at_start, payload.get("refs")
+    )
+    times = layout.position_ids[:, 0]
+    origin = times[layout.segments[-1][0]]
+    for keyframe, (start, stop, _) in zip(inside, layout.segments[1:], strict=False):
+        times[start:stop] += (
+            origin - times[start] + FRAME_RESCALE * keyframe["resolved_frame_index"]
+        )
+    return layout
+
+
+def _sharing_text(cond: Cond, untimed: Cond) -> Cond:
+    """Pictures come first in a prompt and the encoder is causal, so they suit any other prompt."""
+    tags, own_tags = (own.get("minimax_token_tags") for own in (untimed, cond))
+    if tags is None or own_tags is None or PICTURE_TAG not in tags or PICTURE_TAG in own_tags:
+        return cond
+    end = int((tags == PICTURE_TAG).nonzero().max()) + 1
+    return cond | {
+        "cross_attn": torch.cat([untimed["cross_attn"][:, :end], cond["cross_attn"]], 1),
+        "minimax_token_tags": torch.cat([tags[:end], own_tags]),
     }
 
 
@@ -104,7 +142,7 @@ def _frame_in(view: View, frame: int) -> int | None:
 
 def _given(cond: Cond) -> list[int]:
     return [
-        TIMEBASE.latent_at(own["resolved_frame_index"])
+        TIMEBASE.latent_at(_at_its_frame(own)["resolved_frame_index"])
         for own in cond.get("minimax_keyframes") or ()
         if own.get("latent") is not None
     ]
@@ -167,7 +205,8 @@ class MiniMaxTokens(Tokens):
         for prompt in prompts:
             own = prompt["minimax_payload"].get("text_token_tags")
             tags += [1] * prompt["c_crossattn"].shape[1] if own is None else own.view(-1).tolist()
-        payload = {**prompts[0]["minimax_payload"], "text_token_tags": torch.tensor(tags)}
+        text = {"text_token_tags": torch.tensor(tags), "text_length": len(tags)}
+        payload = prompts[0]["minimax_payload"] | text
         return super().join(prompts) | {"minimax_payload": payload}
 
 
@@ -185,6 +224,7 @@ FAMILIES = {
         tokens=MiniMaxTokens,
         pass_windows=4,
         given=_given,
+        sharing_text=_sharing_text,
         no_dilation="its positions follow a five-latent pattern, which a stride would break",
     ),
 }

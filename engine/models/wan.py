@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar
 
 import torch
@@ -70,6 +71,14 @@ def _with_shorter_masks(cond: Cond, latents: int) -> Cond:
 
 def _vace_given(cond: Cond) -> list[int]:
     return [slot for mask in cond.get("vace_mask", ()) for slot in masked_in(mask)]
+
+
+def _speech_frames(axis: int, frames_each: int, cond: Cond) -> int | None:
+    """The stock nodes fill the time after the sound with zeros."""
+    if (features := cond.get("audio_embed")) is None:
+        return None
+    heard = features.movedim(axis, 0).flatten(1).any(1).nonzero()
+    return frames_each * (int(heard.max()) + 1) if len(heard) else None
 
 
 def _obstacle(cond: Cond, mask: Tensor | None) -> str | None:
@@ -171,7 +180,12 @@ FAMILIES = {
     ),
     "WAN21_Camera": _wan("Fun camera", 81, 16, {"camera_conditions": Timed(2)}),
     "WAN21_HuMo": _wan(
-        "HuMo", 97, 25, {"audio_embed": Timed(1), "c_concat": blank_video}, **WINDOWS_ONLY
+        "HuMo",
+        97,
+        25,
+        {"audio_embed": Timed(1), "c_concat": blank_video},
+        speech_frames=partial(_speech_frames, 1, 4),
+        **WINDOWS_ONLY,
     ),
     "WAN22_S2V": _wan(
         "S2V",
@@ -182,6 +196,7 @@ FAMILIES = {
             "control_video": Timed(2),
             "reference_motion": rules.only_at_start,
         },
+        speech_frames=partial(_speech_frames, 3, 1),
         **WINDOWS_ONLY,
     ),
     "WAN22_Animate": _wan(

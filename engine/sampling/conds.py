@@ -56,7 +56,7 @@ class CondCutter:
                 if key == "latent_shapes"
                 else self._value(key, value, view, x)
                 for key, value in cond["model_conds"].items()
-                if key != spans.KEY
+                if key != spans.Spanned.key
             }
             cond = {**cond, "model_conds": {k: v for k, v in values.items() if v is not None}}
             if "mask" in cond:

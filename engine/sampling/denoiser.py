@@ -58,6 +58,8 @@ class Denoiser:
             elif step.tie is Tie.LAST:
                 given = self.known if 0 in self.plan.job.kept else video
                 video[:, :, -1] = given[:, :, 0]
+        for n in wanted:
+            self.layout.close_loop(outputs[n])
         return outputs
 
     def _clip(self, call: Call, streams: Sequence[Tensor]) -> Tensor:

@@ -12,15 +12,17 @@ from comfy.patcher_extension import WrappersMP, add_wrapper_with_key
 from torch import Tensor
 
 from ..editing.hand_over import Start, handed_on, received
+from ..editing.sharing import inheriting
+from ..method.plan import Plan
 from ..method.settings import Settings
 from ..models.family import Cond
-from ..models.layout import Layout
-from ..models.table import family_of, with_its_sound
+from ..models.table import family_of
 from .events import Listener
 from .hybrid_noise import with_hybrid_noise
 from .other_patches import refuse_context_windows, refuse_hidden_timelines
-from .prepare import KEY, levels_of, prepare
+from .prepare import KEY, keyframes_of, layout_of, levels_of, prepare, with_lines_said_once
 from .run import Run
+from .staging import Staged, staged
 from .version import require_supported_host
 
 LISTENER = "diffvf_listener"
@@ -46,6 +48,7 @@ def sample(
     sampler: Any,
     sigmas: Tensor,
     mask: Tensor | None,
+    callback: Any,
     *args: Any,
     latent_shapes: Sequence[torch.Size],
     **kwargs: Any,
@@ -53,48 +56,70 @@ def sample(
     """The OUTER_SAMPLE wrapper. Another wrapper may call it more than once."""
     guider = executor.class_obj
     refuse_context_windows(guider.model_options)
-
-    def proceed(start: Start, sampler: Any, sigmas: Tensor) -> Tensor:
-        given = (start.noise, start.latent, sampler, sigmas, start.mask)
-        return executor(*given, *args, latent_shapes=latent_shapes, **kwargs)
-
-    start = Start(noise, latent, mask)
     if len(sigmas) < 2:  # no steps, as after a split at the very end
-        return proceed(start, sampler, sigmas)
-    patcher, conds = guider.model_patcher, _copied(guider.conds)
-    family = with_its_sound(family_of(patcher.model), patcher.model, latent_shapes)
-    layout = Layout.of(family, latent_shapes, [cond for own in conds.values() for cond in own])
-    start = received(start, layout, levels_of(patcher, sigmas.tolist())[0])
-    planner = partial(prepare, patcher, layout, conds, sigmas.tolist(), start)
+        given = (noise, latent, sampler, sigmas, mask, callback, *args)
+        return executor(*given, latent_shapes=latent_shapes, **kwargs)
+    patcher = guider.model_patcher
+    inputs, planner = _arranged(guider, latent_shapes, Start(noise, latent, mask), sigmas.tolist())
+    start, layout = inputs.start, inputs.layout
     run = Run(planner, layout, patcher, guider.model_options[LISTENER]())
-    noise, sampler = with_hybrid_noise(run.plan, layout, noise, sampler)
+    noise, sampler = with_hybrid_noise(run.plan, layout, start.noise, sampler)
     start = replace(start, noise=noise)
     if run.guidance:
         sampler, sigmas = run.guidance.sampler(sampler), run.guidance.respaced(sigmas)
+
+    def proceed(own: Start) -> Tensor:
+        given = (
+            own.noise,
+            own.latent,
+            sampler,
+            sigmas,
+            own.mask,
+            inputs.reporting(callback),
+            *args,
+        )
+        return executor(*given, latent_shapes=list(layout.shapes), **kwargs)
+
     masked = start.mask is not None and "denoise_mask_function" not in guider.model_options
-    with _hooked(guider, run):
+    with _hooked(guider, run, inputs.conds):
         if masked and (run.plan.splits or start.keeps_ranges):
-            result = _keeping_clean(start, partial(proceed, sampler=sampler, sigmas=sigmas))
+            result = _keeping_clean(start, proceed)
         else:
-            result = proceed(start, sampler, sigmas)
-    return handed_on(result, start, layout, run.plan)
+            result = proceed(start)
+    return handed_on(inputs.restored(result), start, inputs.original, run.plan)
+
+
+def _arranged(
+    guider: Any, shapes: Sequence[torch.Size], start: Start, sigmas: Sequence[float]
+) -> tuple[Staged, Callable[..., Plan]]:
+    """The sampler's inputs with all that is on the timeline worked in, and what plans them."""
+    patcher = guider.model_patcher
+    every_cond = [cond for own in guider.conds.values() for cond in own]
+    layout = layout_of(patcher, shapes, every_cond)
+    start = received(start, layout, levels_of(patcher, sigmas)[0])
+    keyframes = keyframes_of(every_cond, start, layout)
+    conds = with_lines_said_once(patcher, layout, guider.conds, sigmas, start, keyframes)
+    conds = {name: inheriting(own, layout.family) for name, own in conds.items()}
+    inputs = staged(patcher.model, layout, conds, start, keyframes)
+    given = (inputs.layout, inputs.conds, sigmas, inputs.start, keyframes)
+    return inputs, partial(prepare, patcher, *given)
 
 
 @contextmanager
-def _hooked(guider: Any, run: Run) -> Iterator[None]:
+def _hooked(guider: Any, run: Run, conds: dict[str, list[Cond]]) -> Iterator[None]:
     """The run's other hooks go into a copy of the options, so that none outlives it."""
-    original, conds = guider.model_options, _copied(guider.conds)
-    options = {**create_model_options_clone(original), "context_handler": run}
+    original = guider.model_options, guider.conds
+    options = {**create_model_options_clone(guider.model_options), "context_handler": run}
     if run.plan.splits:
         run.layout.require_windowable()
         refuse_hidden_timelines(guider.model_patcher, options)
         add_wrapper_with_key(WrappersMP.PREPARE_SAMPLING, KEY, run.memory.reserve, options, True)
     add_wrapper_with_key(WrappersMP.SAMPLER_SAMPLE, KEY, run.start, options, True)
-    guider.model_options = options
+    guider.model_options, guider.conds = options, _copied(conds)
     try:
         yield
     finally:
-        guider.model_options, guider.conds = original, conds
+        guider.model_options, guider.conds = original
 
 
 def _keeping_clean(start: Start, proceed: Callable[[Start], Tensor]) -> Tensor:

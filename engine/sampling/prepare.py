@@ -1,23 +1,31 @@
 """From what a sampler was given to its plan. It needs no weights, so the preview uses it too."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from comfy.model_base import BaseModel
 from torch import Tensor
 
-from ..editing import spans
+from ..editing import dialogue, spans
 from ..editing.hand_over import Start
+from ..editing.keyframes import Placed, placed
+from ..editing.sharing import require_pictures_seen
 from ..method.plan import Job, Plan
 from ..method.planning import make_plan
 from ..method.settings import Settings
 from ..models.family import IMAGE_KEYS, Cond, Family
+from ..models.keyframes import way_of
 from ..models.layout import Layout
 from ..models.levels import is_flow, noise_level
+from ..models.table import family_of, with_its_sound
 from . import schedule, source
 from .other_patches import obstacle_to_bands
 
+Conds = dict[str, list[Cond]]
+
 KEY = "diffvf"  # of the Settings in a model's options, and of our wrappers
+SOUND_SLACK = 0.35  # in seconds: a length is rounded to whole latents
 
 
 def levels_of(patcher: Any, sigmas: Sequence[float]) -> list[float]:
@@ -26,12 +34,59 @@ def levels_of(patcher: Any, sigmas: Sequence[float]) -> list[float]:
     return [noise_level(model_sampling, sigma) for sigma in sigmas[schedule.unpadded(sigmas)]]
 
 
+def layout_of(patcher: Any, shapes: Sequence[Any], conds: Sequence[Cond]) -> Layout:
+    layout = Layout.of(
+        with_its_sound(family_of(patcher.model), patcher.model, shapes), shapes, conds
+    )
+    settings: Settings = patcher.model_options[KEY]
+    loops = any(own and own.loop for own in (settings.long_video, settings.windows))
+    return layout.looped() if loops else layout
+
+
+def rate_of(conds: Sequence[Cond], start: Start, layout: Layout) -> float:
+    return spans.typed_fps(conds) or start.fps or layout.fps
+
+
+def keyframes_of(conds: Sequence[Cond], start: Start, layout: Layout) -> list[Placed]:
+    found = placed(conds, layout.family, layout.length, rate_of(conds, start, layout))
+    free = layout.free(start.mask) if found else []
+    for own in found:
+        if not free[own.latent]:
+            raise ValueError(
+                f"The keyframe at {own.keyframe.seconds:g} s lies in a part of the video that is "
+                "kept, or that already has a picture. Move it, or remove it."
+            )
+    return found
+
+
+def with_lines_said_once(
+    patcher: Any,
+    layout: Layout,
+    conds: Conds,
+    sigmas: Sequence[float],
+    start: Start,
+    keyframes: Sequence[Placed],
+) -> Conds:
+    """A model that sees the whole video at once needs no help with that."""
+    if not (
+        layout.family.audio and any(dialogue.KEY in cond for own in conds.values() for cond in own)
+    ):
+        return conds
+    plan = prepare(patcher, layout, conds, sigmas, start, keyframes)
+    if plan.geometry.window >= layout.length:
+        return conds
+    return {
+        name: dialogue.said_once(own, layout.frames, plan.job.fps) for name, own in conds.items()
+    }
+
+
 def prepare(
     patcher: Any,
     layout: Layout,
-    conds: dict[str, list[Cond]],
+    conds: Conds,
     sigmas: Sequence[float],
     start: Start,
+    keyframes: Sequence[Placed],
     obstacle: str | None = None,
 ) -> Plan:
     mask = start.mask
@@ -40,11 +95,19 @@ def prepare(
     free = layout.free(None if "denoise_mask_function" in patcher.model_options else mask)
     guidance, family = settings.guidance, layout.family
     every_cond = [cond for entries in conds.values() for cond in entries]
-    fps = spans.typed_fps(every_cond) or start.fps or layout.fps
+    fps = rate_of(every_cond, start, layout)
+    parts = spans.parts(conds, family.timebase, layout.length, fps)
+    for own in conds.values():
+        require_pictures_seen(own, parts, layout)
+    way = way_of(family.name) if keyframes else None
+    if way and way.restarts:
+        opening = {own.latent for own in keyframes if own.opens}
+        parts = [replace(part, opened=part.shot.start in opening) for part in parts]
+    shown = tuple(own.latent for own in keyframes)
     job = Job(
         family,
         is_flow(patcher.get_model_object("model_sampling")),
-        spans.parts(conds, family.timebase, layout.length, fps),
+        parts,
         levels_of(patcher, sigmas),
         fps,
         kept=frozenset(latent for latent in range(layout.length) if not free[latent]),
@@ -53,14 +116,34 @@ def prepare(
         has_image=any(IMAGE_KEYS & cond.keys() for cond in every_cond),
         kept_look_noisy=type(patcher.model).scale_latent_inpaint is BaseModel.scale_latent_inpaint,
         source_is_enough=not guidance or source.is_enough(guidance.source, layout, mask),
-        given=frozenset(layout.given(every_cond, mask)),
+        given=frozenset(layout.given(every_cond, mask).union(shown)),
         prompts_share_a_pass=all(spans.differ_only_in_text(own, family) for own in conds.values()),
+        keyframes=shown,
+        recut=bool(way and way.recut),
+        notes=tuple(_short_sound(every_cond, layout, mask, fps)),
         obstacle=obstacle or _obstacle(patcher, family, every_cond, mask),
     )
     plan = make_plan(settings, job)
     if plan.splits:
         schedule.require_progress(job.levels)
     return plan
+
+
+def _short_sound(
+    conds: Sequence[Cond], layout: Layout, mask: Tensor | None, fps: float
+) -> Iterator[str]:
+    """Speech that the model follows, or a track that a mask keeps."""
+    family = layout.family
+    lengths = [frames / fps for cond in conds if (frames := family.speech_frames(cond))]
+    if family.audio and mask is not None and len(layout.axes) > 1:
+        sound = layout.unpack(mask)[1]
+        if not sound.any():
+            lengths.append(sound.shape[family.audio.axis] / family.audio.per_second)
+    if lengths and (seconds := max(lengths)) < layout.frames / fps - SOUND_SLACK:
+        yield (
+            f"The supplied sound ends at {seconds:.1f} s, and the video at "
+            f"{layout.frames / fps:.1f} s. Shorten the video, or supply more sound."
+        )
 
 
 def _obstacle(

@@ -8,7 +8,7 @@ from aiohttp import web
 
 from ..editing.hand_over import SOURCE_SHOWS, Start
 from ..models.layout import Layout
-from ..sampling.prepare import levels_of, prepare
+from ..sampling.prepare import keyframes_of, levels_of, prepare
 from .chart import Chart
 from .dry_run import DryRun
 from .graph import PATCHES, Graph
@@ -23,7 +23,16 @@ def _chart(dry: DryRun) -> Chart:
     # Below full noise the latent must be a video, unless an earlier sampler has begun it.
     redraws = levels_of(dry.model, sigmas)[0] < SOURCE_SHOWS and dry.adds_noise
     start = Start(torch.empty(0), torch.empty(0), None, redraws=redraws)
-    return Chart(prepare(dry.model, layout, {"positive": dry.conds}, sigmas, start))
+    return Chart(
+        prepare(
+            dry.model,
+            layout,
+            {"positive": dry.conds},
+            sigmas,
+            start,
+            keyframes_of(dry.conds, start, layout),
+        )
+    )
 
 
 def _view(dry: DryRun) -> dict[str, Any]:

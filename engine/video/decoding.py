@@ -4,21 +4,22 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from ..models.layout import streams_of
+from ..models.vaes.overlap import unbound
 from ..models.vaes.sound import SoundStream
-from ..models.vaes.stream import Pieces, Stream
+from ..models.vaes.stream import Pieces, Stream, within_memory
 from ..models.vaes.table import stream_for
 from . import sound
 from .history import History, history_of, without_extras
 from .joins import new_frames, with_own_frames
 from .picture import Picture
-from .running import with_progress, within_memory
+from .progress import with_progress
 from .source import KEY, Source
 from .timing import Timing
 from .writing import DecodedVideo, Format, written
@@ -86,7 +87,7 @@ class _Job:
         """In frames."""
         if self.origin and len(self.video) == 1 and self.origin.fits(self.video.shape[2]):
             return self.origin.length
-        return len(self.video) * self.stream.timebase.frames(self.video.shape[2])
+        return len(self.video) * self.stream.timebase.frames(self.history.period(self.video))
 
     @property
     def seconds(self) -> float:
@@ -148,14 +149,20 @@ class _Job:
         """Each shot is decoded alone, so that none smears into the next."""
         for video in self.video.split(1):
             for shot in self.history.shots(video.shape[2]):
-                yield from self._shot(stream, video[:, :, shot.start : shot.stop], shot.start > 0)
+                yield from self._shot(stream, video[:, :, shot.start : shot.stop], shot.start)
 
-    def _shot(self, stream: Stream, latents: Tensor, after_a_cut: bool) -> Iterator[Tensor]:
-        """A causal VAE makes one frame of its first latent, so a later shot repeats that."""
-        skipped = int(after_a_cut and stream.timebase.causal)
-        if skipped:
-            latents = torch.cat([latents[:, :, :1], latents], 2)
+    def _shot(self, stream: Stream, latents: Tensor, start: int) -> Iterator[Tensor]:
+        """A causal VAE makes only one frame of its first latent.
+
+        So a later shot leads in with a copy of it, unless it was sampled as one frame, a keyframe.
+        That is held for as long as the latent lasts.
+        """
+        timebase, copies = stream.timebase, 1  # of the first frame
+        if start in self.history.openings:
+            copies = timebase.frames(start + 1) - timebase.frames(start)
+        elif start and timebase.causal:
+            latents, copies = torch.cat([latents[:, :, :1], latents], 2), 0
         with closing(stream.decode(latents)) as pieces:
-            for piece in pieces:
-                yield from piece[skipped:, : self.picture.height, : self.picture.width, :3]
-                skipped = 0
+            images = unbound(pieces, 0)
+            for image in chain([next(images)] * copies, images):
+                yield image[: self.picture.height, : self.picture.width, :3]

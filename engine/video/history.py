@@ -15,20 +15,27 @@ class History:
     fps: float | None = None
     length: int = 0
     cuts: tuple[int, ...] = ()
+    openings: tuple[int, ...] = ()  # the cuts after which the first latent is a single frame
+    repeats: int = 0  # at the end of a loop, the latents that show its start again
     references: int = 0  # that the sampler had before the video
     guides: int = 0  # and after it
     # What a sampler that goes on from leftover noise cannot see about its job.
     redraws: bool = False
     ranges_served: bool = False
 
+    def period(self, video: Tensor) -> int:
+        return video.shape[2] - self.repeats
+
     def shots(self, length: int) -> list[range]:
         return [range(start, stop) for start, stop in pairwise((0, *self.cuts, length))]
 
 
 def history_of(samples: Tensor, length: int) -> History:
-    """If a node has cut or joined the video since, only its cuts are no longer where they were."""
+    """If a node has cut or joined the video since, its times are no longer where they were."""
     history = note_on(samples, History) or History()
-    return history if history.length == length else replace(history, cuts=())
+    return (
+        history if history.length == length else replace(history, cuts=(), openings=(), repeats=0)
+    )
 
 
 def without_extras(video: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from .. import PACK
 from ..toy.models import TOYS
-from . import ablations, cost, direction, enhancement, files, hardware, quality
+from . import ablations, cost, direction, enhancement, files, hardware, quality, storyboard
 from .section import Results, Section
 
 SECTIONS: dict[str, Section] = {
@@ -23,6 +23,7 @@ SECTIONS: dict[str, Section] = {
     **{f"quality-{name}": quality.section(toy) for name, toy in TOYS.items()},
     **{f"direction-{name}": direction.section(toy) for name, toy in TOYS.items()},
     **{f"ablations-{name}": ablations.section(toy) for name, toy in TOYS.items()},
+    "storyboard": storyboard.SECTION,
     "enhancement": enhancement.SECTION,
     "files": files.SECTION,
     "overhead": hardware.OVERHEAD,

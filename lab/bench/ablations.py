@@ -123,4 +123,4 @@ def _report(results: Results, folder: Path) -> str:
 
 
 def section(toy: Toy) -> Section:
-    return Section(32, partial(_measure, toy), _report)
+    return Section(16, partial(_measure, toy), _report)

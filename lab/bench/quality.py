@@ -1,7 +1,6 @@
 """Every method on the same prompts and start images, under several samplers and lengths."""
 
 from functools import partial
-from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -44,7 +43,17 @@ class Case(NamedTuple):
         return method != "`paper`" or self == CASES[0]
 
 
-CASES = [Case(*factors) for factors in product((False, True), (4, 12), (4, 20), (1, 5))]
+# Every level of each factor, from text and from an image. All 16 would take six times as long.
+CASES = [
+    Case(False, 4, 4, 1),
+    Case(False, 4, 4, 5),
+    Case(False, 4, 20, 5),
+    Case(False, 12, 4, 1),
+    Case(True, 4, 4, 1),
+    Case(True, 4, 4, 5),
+    Case(True, 4, 20, 1),
+    Case(True, 12, 4, 1),
+]
 
 
 def _native(toy: Toy, case: Case, seed: int) -> dict[str, float]:

@@ -26,9 +26,11 @@ class Size:
     blocks: int
     text_width: int = 32
 
-    def model(self, dtype: torch.dtype = torch.float32, device: torch.device = CPU) -> Any:
+    def model(
+        self, dtype: torch.dtype = torch.float32, device: torch.device = CPU, channels: int = 16
+    ) -> Any:
         sizes = {"dim": self.width, "ffn_dim": self.feed_forward, "text_dim": self.text_width}
-        counts = {"num_heads": self.heads, "num_layers": self.blocks}
+        counts = {"num_heads": self.heads, "num_layers": self.blocks, "in_dim": channels}
         config = comfy.supported_models.WAN21_T2V(
             {"image_model": "wan2.1", "model_type": "t2v", **sizes, **counts}
         )

@@ -131,7 +131,7 @@ def reference(name, plan, shares):
 @pytest.mark.parametrize("name", SCRIPTS)
 def test_pieces_equal_one_masked_attention(name, loop, plans):
     if loop and name == "minimax":
-        pytest.skip("MiniMax H3 cannot loop.")
+        pytest.skip("The reference has no ring for a loop that leaves latents over.")
     scene = SCENES[name]
     result = one_step(banded(scene, loop=loop), scene)
     assert_same(result, one_step(reference(name, plans[0], [{0: 1.0}] * LENGTH), scene))

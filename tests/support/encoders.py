@@ -18,6 +18,7 @@ class Vae:
     latent_channels: int = 16
     ratio: int = 4
     scale: int = 8
+    latent_dim: int = 3
 
     @property
     def downscale_index_formula(self):
@@ -25,6 +26,8 @@ class Vae:
 
     def spacial_compression_encode(self):
         return self.scale
+
+    spacial_compression_decode = spacial_compression_encode
 
     def temporal_compression_decode(self):
         return self.ratio

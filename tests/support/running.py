@@ -89,7 +89,7 @@ def passes(model):
         hook.remove()
 
 
-def advanced(model, latent, start, end, steps=4, add_noise=None):
+def advanced(model, latent, start, end, steps=4, add_noise=None, **conds):
     """One of the samplers of a split schedule."""
     return run(
         "KSamplerAdvanced",
@@ -100,8 +100,7 @@ def advanced(model, latent, start, end, steps=4, add_noise=None):
         cfg=1.0,
         sampler_name="euler",
         scheduler="simple",
-        positive=text(0),
-        negative=text(1),
+        **{"positive": text(0), "negative": text(1), **conds},
         latent_image=latent,
         start_at_step=start,
         end_at_step=end,

@@ -3,8 +3,9 @@
 Pictures are ComfyUI's images, [T, H, W, 3] from 0 to 1, and latents are [1, C, T, H, W].
 """
 
-from collections.abc import Generator, Iterable, Iterator
-from typing import Any, ClassVar
+import logging
+from collections.abc import Callable, Generator, Iterable, Iterator
+from typing import Any, ClassVar, TypeVar
 
 import comfy.model_management
 from torch import Tensor
@@ -12,6 +13,7 @@ from torch import Tensor
 from ...method.timebase import Timebase
 from .overlap import Overlap
 
+Result = TypeVar("Result")
 Pieces = Generator[Tensor, None, None]  # to be closed, if they are not all taken
 
 IN_LATENTS = Overlap(size=25, stride=16, lead_in=7, fade=2)
@@ -107,3 +109,16 @@ class Carried(Stream):
 
     def _to_images(self, pixels: Tensor) -> Tensor:
         return self.vae.process_output(pixels.float())[0].movedim(0, -1)
+
+
+def within_memory(job: Callable[[Stream], Result], stream: Stream) -> Result:
+    try:
+        return job(stream)
+    except Exception as error:
+        comfy.model_management.raise_non_oom(error)
+        if stream.timebase.grid > 1:  # such a VAE already works in tiles
+            raise
+    # Outside the handler, whose traceback holds the tensors.
+    logging.getLogger("Diff-VF").warning("Diff-VF: the VAE ran out of memory, and will use tiles.")
+    comfy.model_management.soft_empty_cache()
+    return job(Tiled(stream.vae))
