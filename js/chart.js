@@ -3,32 +3,27 @@
 import { api } from "../../scripts/api.js";
 import { app } from "../../scripts/app.js";
 import { LANES, draw, mark } from "./draw.js";
+import { show, showAuditions } from "./film.js";
+import { follow, runs, status } from "./runs.js";
 
-const { prompts, windows, attention, clips, time, curves } = LANES;
+const { film, prompts, keyframes, windows, attention, clips, time, curves } = LANES;
+const RESUME = "DiffVFResume";
 // Each node draws its own part of the plan.
 const CHARTS = {
-  DiffVFLongVideo: { height: 290, lanes: [prompts, windows, attention, clips, time, curves] },
-  DiffVFWeightedWindowSampler: { height: 180, lanes: [prompts, windows, attention, time] },
-  DiffVFTemporalExtendedSampler: { height: 150, lanes: [attention, clips, time] },
-  DiffVFLocalGlobalFuse: { height: 150, lanes: [curves] },
-  DiffVFSkipResidualGuidance: { height: 150, lanes: [curves] },
+  DiffVFLongVideo: { height: 350, lanes: [film, prompts, keyframes, windows, attention, clips, time, curves] },
+  DiffVFWeightedWindowSampler: { height: 240, lanes: [film, prompts, keyframes, windows, attention, time] },
+  DiffVFTemporalExtendedSampler: { height: 160, lanes: [attention, clips, time] },
+  DiffVFLocalGlobalFuse: { height: 160, lanes: [curves] },
+  DiffVFSkipResidualGuidance: { height: 160, lanes: [curves] },
+  [RESUME]: { height: 280, lanes: [time] },
 };
 const WIDTH = 400;
-const QUIET_MS = 250;
+const WATCH_MS = 250;
 const SWITCHED_OFF = { message: "This node is bypassed or muted." };
 
 const charts = new WeakMap(); // by node: { root, lanes, drawn }
-// By workflow and node id, because undo and a change of tab make new nodes: { preview, run }
-const states = new Map();
 let widgetCount = 0;
-let timer;
-let latestRequest;
-
-function stateOf(workflow, id) {
-  const key = `${workflow}/${id}`;
-  if (!states.has(key)) states.set(key, { preview: {} });
-  return states.get(key);
-}
+let previewed = { views: null }; // the workflow's state, and its views unless there can be none
 
 /** Every node with its id in the API format, which is `5:2` inside a subgraph. */
 function* allNodes(graph = app.rootGraph, prefix = "") {
@@ -38,16 +33,60 @@ function* allNodes(graph = app.rootGraph, prefix = "") {
   }
 }
 
-function render() {
-  for (const [id, node] of allNodes()) {
-    const chart = charts.get(node);
-    if (!chart) continue;
-    const { preview, run, edited } = stateOf(app.rootGraph.id, id);
-    const view = run && (run.running || !edited) ? run : preview;
-    if (chart.drawn !== view) draw(chart.root, chart.lanes, view);
-    chart.drawn = view;
-    if (view === run) mark(chart.root, run);
+/** For each sampler behind a node: its last run if nothing has been edited since, or else its preview. */
+function viewsOf(id, ownRuns) {
+  if (!previewed.views) return ownRuns.slice(-1);
+  const previews = previewed.views.filter(({ nodes }) => nodes.includes(id));
+  if (!previews.length) return [SWITCHED_OFF];
+  return previews.map((preview) => ownRuns.findLast((run) => run.signature === preview.signature) ?? preview);
+}
+
+function statusOf(view, views, ownRuns) {
+  if (view.prompt) return status(view, views.filter(({ prompt }) => prompt === view.prompt));
+  const running = ownRuns.find(({ ended }) => !ended);
+  if (running) return `Preview. Before this edit: ${status(running, [])}`;
+  if (!view.plan) return "";
+  return view.assumed ? `Preview, for ${view.assumed} by the file's name.` : "Preview.";
+}
+
+function renderChart(id, node, chart) {
+  const ownRuns = runs.filter((run) => run.workflow === app.rootGraph.id && run.nodes.includes(id));
+  const views = viewsOf(id, ownRuns);
+  const view = views.find(({ error }) => error) ?? ownRuns.findLast((run) => views.includes(run)) ?? views[0] ?? SWITCHED_OFF;
+  const shown = [view, ...views];
+  if (chart.drawn?.length !== shown.length || shown.some((own, n) => own !== chart.drawn[n])) {
+    draw(chart.root, chart.lanes, views.length ? view : {}, views);
   }
+  chart.drawn = shown;
+  const line = chart.root.querySelector(".status");
+  line.textContent = line.title = statusOf(view, views, ownRuns);
+  if (!view.prompt) return;
+  mark(chart.root, view);
+  show(chart.root, chart.root.querySelector(":scope > .film"), view);
+  if (node.comfyClass !== RESUME) return;
+  const auditions = ownRuns.filter((run) => run.auditions && run.signature === view.signature);
+  showAuditions(chart.root, auditions, choose);
+}
+
+function render() {
+  for (const [id, node] of allNodes()) if (charts.has(node)) renderChart(id, node, charts.get(node));
+}
+
+function setWidget(node, name, value) {
+  const widget = node.widgets?.find((own) => own.name === name);
+  if (widget) widget.value = value;
+}
+
+/** Fixes the sampler's seed at an audition's, and lets the next run go to its end. */
+function choose({ seed }) {
+  const nodes = new Map(allNodes());
+  const [id, name] = seed.input;
+  app.canvas.emitBeforeChange();
+  setWidget(nodes.get(id), name, Number(seed.value));
+  setWidget(nodes.get(id), "control_after_generate", "fixed");
+  for (const node of nodes.values()) if (node.comfyClass === RESUME) setWidget(node, "audition_steps", 0);
+  app.canvas.emitAfterChange();
+  app.canvas.setDirty(true);
 }
 
 /** Exporting the workflow makes some widgets, such as a webcam's, capture and upload. */
@@ -63,37 +102,26 @@ async function fetchPreviews() {
   return response.json();
 }
 
-async function refresh() {
-  const [workflow, nodes] = [app.rootGraph.id, [...allNodes()]];
-  const ids = nodes.filter(([, node]) => charts.has(node)).map(([id]) => id);
-  if (!ids.length) return;
-  const request = (latestRequest = exportHasSideEffects(nodes) ? null : fetchPreviews().catch(() => null));
-  const views = await request;
-  if (request !== latestRequest) return;
-  for (const id of ids) {
-    const state = stateOf(workflow, id);
-    const preview = views ? (views.find((view) => view.nodes.includes(id)) ?? SWITCHED_OFF) : {};
-    // A new seed changes the workflow but not its plan, so the last run stays on show.
-    if (JSON.stringify(preview) !== JSON.stringify(state.preview)) Object.assign(state, { preview, edited: true });
+/** All that a plan can depend on. No one event tells of an edit in every renderer and panel. */
+function stateOf(nodes) {
+  const plain = ({ value }) => (typeof value === "object" ? null : value);
+  const own = ([id, node]) => [id, node.mode, node.title, node.inputs?.map(({ link }) => link), node.widgets?.map(plain)];
+  return JSON.stringify([app.rootGraph.id, nodes.map(own)]);
+}
+
+async function watch() {
+  try {
+    const nodes = [...allNodes()];
+    if (!nodes.some(([, node]) => charts.has(node))) return;
+    const state = stateOf(nodes);
+    if (state !== previewed.state) {
+      const views = exportHasSideEffects(nodes) ? null : await fetchPreviews().catch(() => null);
+      previewed = { state, views };
+    }
+    if (stateOf([...allNodes()]) === previewed.state) render();
+  } finally {
+    setTimeout(watch, WATCH_MS);
   }
-  render();
-}
-
-function refreshSoon() {
-  clearTimeout(timer);
-  timer = setTimeout(refresh, QUIET_MS);
-}
-
-function onRunEvent(name, update) {
-  api.addEventListener(name, ({ detail }) => {
-    for (const id of detail.nodes) update(stateOf(detail.workflow, id), detail);
-    render();
-  });
-}
-
-function onRunEnd() {
-  for (const { run } of states.values()) if (run) run.running = false;
-  render();
 }
 
 app.registerExtension({
@@ -102,12 +130,8 @@ app.registerExtension({
   setup() {
     const href = new URL("chart.css", import.meta.url);
     document.head.append(Object.assign(document.createElement("link"), { rel: "stylesheet", href }));
-    api.addEventListener("graphChanged", refreshSoon);
-    onRunEvent("diffvf.plan", (state, { plan }) => Object.assign(state, { run: { plan, running: true }, edited: false }));
-    onRunEvent("diffvf.progress", ({ run }, progress) => run && Object.assign(run, { progress }));
-    for (const name of ["execution_success", "execution_error", "execution_interrupted"]) {
-      api.addEventListener(name, onRunEnd);
-    }
+    follow(render);
+    watch();
   },
 
   nodeCreated(node) {
@@ -118,11 +142,11 @@ app.registerExtension({
     frame.style.minHeight = `${height - 20}px`; // the classic canvas keeps a margin of 10
     // Nodes 2.0 keeps the old element after an undo, unless the widget's type is new.
     const type = `diffvf-chart-${++widgetCount}`;
-    const options = { getMinHeight: () => height, hideOnZoom: false, serialize: false };
+    // The Parameters panel cannot show the chart, and would leave it at the panel's width.
+    const options = { getMinHeight: () => height, hideOnZoom: false, hideInPanel: true, serialize: false };
     // The option keeps the chart out of the API format, and the property out of saved workflows.
     node.addDOMWidget("plan", type, frame, options).serialize = false;
     node.setSize([Math.max(node.size[0], WIDTH), node.computeSize()[1]]);
     charts.set(node, { root, lanes });
-    refreshSoon();
   },
 });

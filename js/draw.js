@@ -9,7 +9,7 @@ const CURVES = {
   guidance: "the source (guidance)",
 };
 
-function html(className, ...children) {
+export function html(className, ...children) {
   const element = document.createElement("div");
   element.className = className;
   element.append(...children);
@@ -28,7 +28,7 @@ function stretched(width, paths) {
   return svg("svg", { viewBox: `0 0 ${width} 1`, preserveAspectRatio: "none" }, ...paths);
 }
 
-function lane(name, label, hint, ...content) {
+export function lane(name, label, hint, ...content) {
   const element = html(`lane ${name}`, html("label", ...label), html("plot", ...content));
   element.title = hint;
   return element;
@@ -42,6 +42,23 @@ function boxes({ edges }, latents, top, bottom) {
 const percent = (plan, frame) => `${(100 * frame) / plan.edges.at(-1)}%`;
 
 const stepRange = (steps) => (steps.length > 1 ? `steps ${steps[0] + 1}-${steps.at(-1) + 1}` : `step ${steps[0] + 1}`);
+
+/** An empty canvas, which film.js paints during a run. */
+function film(plan, { previews }) {
+  if (!previews) return [];
+  const hint = "The video as the model predicts it now. Click to play it.";
+  return [lane("film", ["\u25b6 video"], hint, document.createElement("canvas"))];
+}
+
+function keyframes(plan) {
+  const marks = plan.keyframes.map((latent) => {
+    const mark = html("keyframe");
+    mark.title = `A keyframe at ${(plan.edges[latent] / plan.fps).toFixed(1)} s`;
+    mark.style.left = `clamp(4px, ${percent(plan, plan.edges[latent])}, 100% - 5px)`;
+    return mark;
+  });
+  return marks.length ? [lane("keyframes", ["keyframes"], "", ...marks)] : [];
+}
 
 function prompts(plan) {
   if (!plan.prompts.length) return [];
@@ -164,33 +181,39 @@ function curves(plan) {
   return lanes.length ? [...lanes, lane("steps", [], "", ...ends)] : [];
 }
 
-export const LANES = { prompts, windows, attention, clips, time, curves };
+export const LANES = { film, prompts, keyframes, windows, attention, clips, time, curves };
 
-/** Fills `root` with a view: a plan, an error, or a message. */
-export function draw(root, lanes, { plan, error, message, assumed }) {
-  const status = html("status", assumed ? `Preview. Assumes ${assumed.join(", ")}.` : "");
-  status.title = status.textContent;
+const total = (numbers) => numbers.reduce((sum, number) => sum + number, 0);
+
+/** One line of cost, or else a line for each sampler and their sum. */
+function costs(views) {
+  const known = views.filter(({ plan }) => plan?.cost);
+  if (views.length < 2) return known.map(({ plan }) => plan.cost);
+  const lines = known.map(({ sampler, plan }) => `#${sampler}: ${plan.cost}`);
+  const calls = total(known.flatMap(({ plan }) => plan.calls));
+  return known.length < views.length ? lines : [`${calls} model calls in ${views.length} samplers`, ...lines];
+}
+
+/** Fills `root` with `view`, which is a plan, an error or a message. `views` has one for each sampler. */
+export function draw(root, lanes, view, views) {
+  const { plan, error, message } = view;
   if (!plan) {
     const text = error ?? message ?? "The plan appears here when the workflow runs.";
-    root.replaceChildren(html(error ? "message error" : "message", text), status);
+    root.replaceChildren(html(error ? "message error" : "message", text), html("status"));
     return;
   }
-  const lines = [html("line video", plan.video), html("line", plan.cost)];
+  const figures = [...costs(views), plan.memory].filter(Boolean);
+  const lines = [html("line video", plan.video), ...figures.map((text) => html("line", text))];
   for (const line of lines) line.title = line.textContent;
-  const notes = plan.notes.map((note) => html("note", note));
-  root.replaceChildren(...lines, ...notes, ...lanes.flatMap((one) => one(plan)), status);
+  const notes = [...new Set(views.flatMap((own) => own.plan?.notes ?? []))].map((note) => html("note", note));
+  root.replaceChildren(...lines, ...notes, ...lanes.flatMap((one) => one(plan, view)), html("status"));
 }
 
 /** Marks the call that the model has just answered, on a chart that `draw` has filled. */
-export function mark(root, { plan, progress, running }) {
-  const live = running ? progress : undefined;
+export function mark(root, { plan, progress, ended }) {
+  const live = ended ? undefined : progress;
   const clip = plan.clips.findIndex((latents) => `${latents}` === `${live?.latents}`);
   root.querySelectorAll(".window").forEach((g, n) => g.classList.toggle("active", n === live?.window));
   root.querySelectorAll(".clip").forEach((path, n) => path.classList.toggle("active", n === clip));
   root.querySelector(".cursor")?.setAttribute("x", live?.step ?? -1);
-  let status = running ? "Sampling" : "Last run";
-  const within = live?.done ? ` (${Math.round(100 * live.done)}%)` : "";
-  if (live) status = `Step ${live.step + 1} of ${plan.calls.length}, call ${live.call} of ${live.calls}${within}`;
-  else if (progress) status += `: ${progress.made} model calls made`;
-  root.querySelector(".status").textContent = status;
 }

@@ -106,7 +106,7 @@ def minimax_sound(width: int = 2) -> Any:
     return _loaded(network, "comfy.ldm.minimax.audio_vae.MiniMaxH3AudioVAE")
 
 
-VIDEO_VAES: dict[str, Callable[[], Any]] = {
+VIDEO_VAES: dict[str, Callable[..., Any]] = {
     "Wan 2.1": wan_2_1,
     "Wan 2.2": wan_2_2,
     "HunyuanVideo": hunyuan,

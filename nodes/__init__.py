@@ -15,7 +15,7 @@ class Extension(ComfyExtension):
             # An old ComfyUI may fail on the imports below, with a message that names no cause.
             logging.error(error)
 
-        from ..engine.ui.preview import add_route
+        from ..engine.ui.preview import add_routes
         from .decode_video import DecodeVideo
         from .encode_video import EncodeVideo
         from .hybrid_noise_init import HybridNoiseInit
@@ -25,11 +25,12 @@ class Extension(ComfyExtension):
         from .long_video import LongVideo
         from .prompt_span import PromptSpan
         from .prompt_timeline import PromptTimeline
+        from .resume import Resume
         from .skip_residual_guidance import SkipResidualGuidance
         from .temporal_extended_sampler import TemporalExtendedSampler
         from .weighted_window_sampler import WeightedWindowSampler
 
-        add_route()
+        add_routes()
         return [
             LongVideo,
             HybridNoiseInit,
@@ -43,4 +44,5 @@ class Extension(ComfyExtension):
             KeepRanges,
             EncodeVideo,
             DecodeVideo,
+            Resume,
         ]

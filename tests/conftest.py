@@ -11,8 +11,8 @@ import comfy.cli_args
 import torch
 
 torch.backends.cudnn.allow_tf32 = False  # the tests' tolerances are for float32
-comfy.cli_args.args.cpu = not torch.cuda.is_available()
-comfy.cli_args.args.fp32_unet = True
+comfy.cli_args.args.cpu = "DIFFVF_TEST_GPU" not in os.environ
+comfy.cli_args.args.fp32_unet = comfy.cli_args.args.fp32_vae = True
 comfy.cli_args.args.use_pytorch_cross_attention = True
 
 import comfy.utils

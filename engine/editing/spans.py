@@ -17,7 +17,6 @@ TEXT_KEYS = {
     "attention_mask",
     "pooled_output",
     "strength",
-    "text",
     "uuid",
     "model_conds",
     "diffvf_line",

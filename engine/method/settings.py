@@ -105,6 +105,12 @@ class LongVideo:
 
 
 @dataclass(frozen=True)
+class Resume:
+    audition_steps: int = 0
+    max_gigabytes: float = 50.0
+
+
+@dataclass(frozen=True)
 class Settings:
     noise: Noise | None = None
     windows: Windows | None = None
@@ -112,3 +118,4 @@ class Settings:
     fuse: Fuse | None = None
     guidance: Guidance | None = None
     long_video: LongVideo | None = None
+    resume: Resume | None = None

@@ -21,6 +21,13 @@ MAX_FRAMES = 20_000
 COMMON_RATES = (8, 10, 12, 15, 16, 20, 24, 25, 30, 48, 50, 60)
 
 
+def too_long(frames: int) -> str:
+    return (
+        f"The video has {frames} frames, and Diff-VF's limit is {MAX_FRAMES}. "
+        "Make it in several parts."
+    )
+
+
 def streams_of(samples: Any) -> list[Tensor]:
     """A LATENT's samples or mask as a list: the video, then the audio if there is any."""
     return list(samples.unbind()) if samples.is_nested else [samples]
@@ -87,10 +94,7 @@ class Layout:
                 "latent that the conditioning node put out."
             )
         if self.frames > MAX_FRAMES:
-            raise ValueError(
-                f"The video has {self.frames} frames, and Diff-VF's limit is {MAX_FRAMES}. "
-                "Make it in several parts."
-            )
+            raise ValueError(too_long(self.frames))
 
     @property
     def length(self) -> int:

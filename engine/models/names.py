@@ -4,6 +4,8 @@
 FILE_NAMES = {
     r"wan.*vace|vace.*wan": "WAN21_Vace",
     r"wan.*animate": "WAN22_Animate",
+    r"scail.?2": "WAN21_SCAIL2",
+    r"s2v": "WAN22_S2V",
     r"humo": "WAN21_HuMo",
     r"wan.*[^.\d]5b": "WAN22_T2V",
     r"wan": "WAN21_T2V",
@@ -13,8 +15,19 @@ FILE_NAMES = {
     r"ltx": "LTXV",
     r"mochi": "GenmoMochi",
     r"kandinsky": "Kandinsky5",
+    r"minimax|(?<![a-z0-9])(fast)?h3(?![a-z0-9])": "MiniMaxH3",
+    r"cogvideo": "CogVideoX_T2V",
+    r"cosmos.*predict.?2": "CosmosI2VPredict2",
+    r"cosmos": "CosmosT2V",
+    r"seedvr": "SeedVR2",
+    r"(?<![a-z])svd(?![a-z])": "SVD_img2vid",
 }
-USUAL_MODEL = "WAN21_T2V"
+TIME_PATCHES = r"1[._]5"  # in the name of a CogVideoX file
+CONTEXT_WINDOWS = ("ContextWindowsManual", "WanContextWindowsManual", "LTXVContextWindows")
+# Nodes that leave a latent's length as it is.
+LATENT_NODES = ("LTXVConcatAVLatent", "LTXVSeparateAVLatent", "LTXVCropGuides")
+FIRST_FRAME_NODES = {"LTXVImgToVideoInplace"}
+UPSCALERS = ("LTXVLatentUpsampler",)
 PROMPT_NODES = ("LTXVConditioning",)
 SCHEDULE_NODES = ("LTXVScheduler",)
 PIXELS_PER_LATENT = {"EmptyLTXVLatentVideo": 32}  # the latents whose size a scheduler reads

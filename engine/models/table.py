@@ -36,7 +36,7 @@ def family_of(model: Any) -> Family:
     known = next(
         (FAMILIES[c.__name__] for c in type(model).__mro__ if c.__name__ in FAMILIES), None
     )
-    if isinstance(model.diffusion_model, UNetModel):
+    if isinstance(model.diffusion_model, UNetModel) or (known and known.axis == 0):
         return known or UNET
     if latent_format.latent_dimensions != 3 or type(model.model_config).__name__ in STILLS:
         raise ValueError(

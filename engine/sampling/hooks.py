@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import torch
+from comfy.model_management import InterruptProcessingException
 from comfy.model_patcher import create_model_options_clone
 from comfy.patcher_extension import WrappersMP, add_wrapper_with_key
 from torch import Tensor
@@ -21,6 +22,7 @@ from .events import Listener
 from .hybrid_noise import with_hybrid_noise
 from .other_patches import refuse_context_windows, refuse_hidden_timelines
 from .prepare import KEY, keyframes_of, layout_of, levels_of, prepare, with_lines_said_once
+from .resume.replay import Replay, name_of_run
 from .run import Run
 from .staging import Staged, staged
 from .version import require_supported_host
@@ -28,7 +30,7 @@ from .version import require_supported_host
 LISTENER = "diffvf_listener"
 
 
-def patched(model: Any, listener: Callable[[], Listener], **parts: Any) -> Any:
+def patched(model: Any, listener: Callable[..., Listener], **parts: Any) -> Any:
     """A clone of `model` whose Settings have `parts` replaced. Each run makes a `listener`."""
     require_supported_host()
     family_of(model.model)
@@ -49,7 +51,9 @@ def sample(
     sigmas: Tensor,
     mask: Tensor | None,
     callback: Any,
-    *args: Any,
+    disable_pbar: bool = False,
+    seed: int | None = None,
+    *,
     latent_shapes: Sequence[torch.Size],
     **kwargs: Any,
 ) -> Tensor:
@@ -57,27 +61,24 @@ def sample(
     guider = executor.class_obj
     refuse_context_windows(guider.model_options)
     if len(sigmas) < 2:  # no steps, as after a split at the very end
-        given = (noise, latent, sampler, sigmas, mask, callback, *args)
+        given = (noise, latent, sampler, sigmas, mask, callback, disable_pbar, seed)
         return executor(*given, latent_shapes=latent_shapes, **kwargs)
     patcher = guider.model_patcher
     inputs, planner = _arranged(guider, latent_shapes, Start(noise, latent, mask), sigmas.tolist())
     start, layout = inputs.start, inputs.layout
-    run = Run(planner, layout, patcher, guider.model_options[LISTENER]())
+    run = Run(planner, inputs, patcher, guider.model_options[LISTENER](patcher, seed))
+    if resume := guider.model_options[KEY].resume:
+        name = name_of_run(guider, run.plan, start, inputs.conds, sampler, sigmas, seed)
+        run.replay = Replay(name, resume)
+        run.replay.require_room(len(sigmas) - 1, guider, start.latent)
+    callback = _watching(run, inputs, callback, resume.audition_steps if resume else 0)
     noise, sampler = with_hybrid_noise(run.plan, layout, start.noise, sampler)
     start = replace(start, noise=noise)
     if run.guidance:
         sampler, sigmas = run.guidance.sampler(sampler), run.guidance.respaced(sigmas)
 
     def proceed(own: Start) -> Tensor:
-        given = (
-            own.noise,
-            own.latent,
-            sampler,
-            sigmas,
-            own.mask,
-            inputs.reporting(callback),
-            *args,
-        )
+        given = (own.noise, own.latent, sampler, sigmas, own.mask, callback, disable_pbar, seed)
         return executor(*given, latent_shapes=list(layout.shapes), **kwargs)
 
     masked = start.mask is not None and "denoise_mask_function" not in guider.model_options
@@ -86,6 +87,8 @@ def sample(
             result = _keeping_clean(start, proceed)
         else:
             result = proceed(start)
+    if run.replay:
+        run.listener.recorded(run.replay.store.folder)
     return handed_on(inputs.restored(result), start, inputs.original, run.plan)
 
 
@@ -100,9 +103,22 @@ def _arranged(
     keyframes = keyframes_of(every_cond, start, layout)
     conds = with_lines_said_once(patcher, layout, guider.conds, sigmas, start, keyframes)
     conds = {name: inheriting(own, layout.family) for name, own in conds.items()}
-    inputs = staged(patcher.model, layout, conds, start, keyframes)
+    inputs = staged(patcher, layout, conds, start, keyframes)
     given = (inputs.layout, inputs.conds, sigmas, inputs.start, keyframes)
     return inputs, partial(prepare, patcher, *given)
+
+
+def _watching(run: Run, inputs: Staged, callback: Any, audition_steps: int) -> Callable[..., None]:
+    """An audition ends as a cancel does, so that nothing after the sampler runs."""
+
+    def stepped(step: int, x0: Tensor, x: Tensor, steps: int) -> None:
+        run.listener.stepped(step, inputs.layout.video(x0))
+        if callback:
+            callback(step, inputs.restored(x0), inputs.restored(x), steps)
+        if audition_steps and step + 1 >= min(audition_steps, steps):
+            raise InterruptProcessingException
+
+    return stepped
 
 
 @contextmanager

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import comfy.conds
@@ -19,9 +21,19 @@ PASS_IN_WINDOWS = 2.3  # a pass runs in pieces, and needs at most the memory of 
 WHOLE_LATENTS = 14
 SKIPPING_LATENTS = 4  # two earlier predictions for each prompt
 BEING_BUILT = 2  # copies of a cond that the model holds while it builds it
+HOST_LATENTS = 3  # the noise, the latent and the result
 FLOAT_BYTES = 4
 
 Conds = dict[str, list[Cond]]
+
+
+@dataclass(frozen=True)
+class Needs:
+    """In bytes, by ComfyUI's own estimate for the model."""
+
+    device: float  # with all of the weights on it
+    ram: float
+    frames: float  # the decoded video as ComfyUI's images, if a node holds it whole
 
 
 class Memory:
@@ -44,18 +56,28 @@ class Memory:
         self.held_back = {name: own[1:] for name, own in conds.items() if self._can_share(own)}
         first = {name: own[:1] if name in self.held_back else own for name, own in conds.items()}
         # ComfyUI's estimate is proportional to this shape, and is all that it can be told.
-        call = self._largest_call()
+        call = list(self._largest_call)
         axis = 2 if len(layout.shapes) > 1 else layout.family.axis
         extra = self._whole_video_bytes(first) / patcher.model.memory_required(call)
         call[axis] = math.ceil(call[axis] * (1 + extra))
         model, _, *rest = executor(patcher, call, short, *args, **kwargs)
         return model, first, *rest
 
+    def needs(self, model: Any, weight_bytes: int, conds: Conds) -> Needs:
+        layout = self.layout
+        first = {name: own[:1] if self._can_share(own) else own for name, own in conds.items()}
+        working = model.memory_required(self._largest_call) + self._whole_video_bytes(first)
+        latent = FLOAT_BYTES * sum(map(math.prod, layout.shapes))
+        pixels = math.prod(layout.shapes[0][-2:]) * model.latent_format.spacial_downscale_ratio**2
+        frames = FLOAT_BYTES * 3 * pixels * layout.frames
+        return Needs(weight_bytes + working, weight_bytes + HOST_LATENTS * latent, frames)
+
     def _can_share(self, conds: Sequence[Cond]) -> bool:
         apart = any({"area", "control", "gligen"} & cond.keys() for cond in conds)
         timed = any(map(spans.span_of, conds))
         return timed and not apart and spans.differ_only_in_text(conds, self.layout.family)
 
+    @cached_property
     def _largest_call(self) -> list[int]:
         plan, layout = self.plan, self.layout
         views = [layout.view(call) for call in plan.every_call]

@@ -9,14 +9,15 @@ from torch import Tensor
 
 from ..method.calls import Call
 from ..method.plan import Plan
-from ..models.layout import Layout
 from ..models.levels import noise_level
 from .attention.blocks import AttentionBypassed
 from .denoiser import Denoiser
 from .events import Listener
 from .executor import LocalExecutor, Request, Work, indexed
 from .memory import Memory
+from .resume.replay import Replay
 from .source_guidance import SourceGuidance
+from .staging import Staged
 from .step_skipping import StepSkipper
 
 
@@ -24,14 +25,17 @@ class Run:
     """All that changes while sampling. It is ComfyUI's context handler, so it gets every step."""
 
     def __init__(
-        self, prepare: Callable[..., Plan], layout: Layout, patcher: Any, listener: Listener
+        self, prepare: Callable[..., Plan], inputs: Staged, patcher: Any, listener: Listener
     ) -> None:
-        self.prepare, self.layout, self.listener = prepare, layout, listener
+        self.prepare, self.listener = prepare, listener
+        self.layout = layout = inputs.layout
         self.plan = plan = prepare()
         self.model = patcher.model
         self.model_sampling = patcher.get_model_object("model_sampling")
         self.memory = Memory(plan, layout)
+        self.needs = self.memory.needs(self.model, patcher.model_size(), inputs.conds)
         self.denoiser: Denoiser | None = None
+        self.replay: Replay | None = None
         self.guidance: SourceGuidance | None = None
         if plan.settings.guidance:
             self.guidance = SourceGuidance(plan, layout, self.model, self.model_sampling)
@@ -50,6 +54,7 @@ class Run:
     ) -> Tensor:
         """The SAMPLER_SAMPLE wrapper: the conds and the latent are now in the model's own form."""
         self.guider, self.latent = guider, latent
+        self.skipper = StepSkipper(self.plan, guider)
         self.memory.add_held_back(guider, noise, latent, mask, extra.get("seed"))
         self._follow_plan()
         if self.guidance:
@@ -59,8 +64,7 @@ class Run:
     def _follow_plan(self) -> None:
         if self.plan.splits:
             self.denoiser = self._denoiser(list(self.guider.conds.values()), self.latent)
-        self.skipper = StepSkipper(self.plan, self.guider)
-        self.listener.planned(self.plan)
+        self.listener.planned(self.plan, self.needs)
 
     def _denoiser(self, conds: Any, latent: Tensor) -> Denoiser:
         layout = self.layout
@@ -80,7 +84,7 @@ class Run:
         return Denoiser(self.plan, layout, executor, latent)
 
     def should_use_context(self, *request: Any) -> bool:
-        return bool(self.denoiser or self.guidance)
+        return bool(self.denoiser or self.guidance or self.replay)
 
     def execute(
         self, calc_cond_batch: Callable[..., list[Tensor]], *arguments: Any
@@ -104,9 +108,10 @@ class Run:
         step = self.plan.step(noise_level(self.model_sampling, float(request.sigma[0])))
         if self.guidance and not step.windows:
             return [self.guidance.source.clone() for _ in request.conds]
+        predict = partial(request, request.conds, request.x, request.sigma, request.options)
         if self.denoiser:
             predict = partial(self.denoiser, request, step, self.listener)
-            outputs = self.skipper(request, step.level, predict)
-        else:
-            outputs = request(request.conds, request.x, request.sigma, request.options)
+        if self.replay:
+            predict = partial(self.replay, request, predict, partial(self.listener.replayed, step))
+        outputs = self.skipper(request, step.level, predict) if self.denoiser else predict()
         return self.guidance.steer(outputs, step) if self.guidance else outputs

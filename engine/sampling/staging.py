@@ -1,6 +1,6 @@
 """Encoding a run's keyframes into its conds and its latent, and taking guides off its result."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -33,28 +33,23 @@ class Staged:
         video, *others = self.layout.unpack(tensor)
         return _packed([video[:, :, : self.original.shapes[0][2]], *others])
 
-    def reporting(self, callback: Callable[..., Any] | None) -> Callable[..., Any] | None:
-        if callback is None:
-            return None
-        return lambda step, x0, x, steps: callback(step, self.restored(x0), self.restored(x), steps)
-
 
 def staged(
-    model: Any, layout: Layout, conds: Conds, start: Start, keyframes: Sequence[Placed]
+    patcher: Any, layout: Layout, conds: Conds, start: Start, keyframes: Sequence[Placed]
 ) -> Staged:
     if not keyframes:
         return Staged(conds, start, layout, layout)
     every_cond = [cond for own in conds.values() for cond in own]
     with_pictures = next((cond for cond in every_cond if IMAGE_KEYS & cond.keys()), {})
     video, *sound = layout.unpack(start.latent)
-    masks = [] if start.mask is None else layout.unpack(start.mask)
+    masks = [] if start.mask is None else layout.unpack(start.mask.to(video.device))
     vae = keyframes[0].keyframe.vae
     pictures = [
         Given(fitted(own.keyframe.image, own.keyframe.vae, video), own.frame, own.latent, own.opens)
         for own in keyframes
     ]
     before = Stage(
-        model,
+        patcher.model,
         vae,
         with_pictures,
         video,
@@ -77,7 +72,7 @@ def staged(
         start = replace(
             start,
             latent=_packed([stage.video, *sound]),
-            mask=_packed([stage.mask, *sound_masks]),
+            mask=_packed([stage.mask, *sound_masks]).to(patcher.load_device),  # as ComfyUI has it
             noise=_packed([noise, *sound_noise]),
         )
     return Staged(conds, start, longer, layout)

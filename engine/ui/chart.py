@@ -1,5 +1,6 @@
 """A plan as plain data for the chart, and as one line for the log."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +11,7 @@ from ..method.calls import Call
 from ..method.passes import Pass, spread
 from ..method.plan import Plan, Step
 from ..method.timeline import Part, Span
+from ..sampling.memory import Needs
 
 TICK_SECONDS = (0.5, 1, 2, 5, 10, 20, 30, 60, 120, 300, 600)
 MOST_TICKS = 6
@@ -19,6 +21,18 @@ ATTENTION_ROWS = 3
 @dataclass(frozen=True)
 class Chart:
     plan: Plan
+    needs: Needs | None = None
+    saved_fps: float | None = None  # if a later node sets the rate
+    saved_frames: int | None = None  # if a later node trims the video
+    advice: Sequence[str] = ()
+
+    @property
+    def fps(self) -> float:
+        return self.saved_fps or self.plan.job.fps
+
+    @property
+    def notes(self) -> list[str]:
+        return [*self.plan.notes, *self.advice]
 
     @cached_property
     def working(self) -> list[Step]:
@@ -55,7 +69,7 @@ class Chart:
 
     @property
     def frames(self) -> int:
-        return self.plan.job.model.timebase.frames(self.plan.geometry.length)
+        return self.saved_frames or self.plan.job.model.timebase.frames(self.plan.geometry.length)
 
     def video(self) -> str:
         window = self.plan.job.model.timebase.frames(self.plan.geometry.window)
@@ -69,7 +83,7 @@ class Chart:
             keys = self.plan.job.model.timebase.frames(self.plan.band.keys)
             windows = f"{passes}, each frame attending to {keys}"
         clips = f" and {_count(len(self.clips), 'dilated clip')}" if self.clips else ""
-        return f"{self.frames} frames ({self.frames / self.plan.job.fps:.1f} s) in {windows}{clips}"
+        return f"{self.frames} frames ({self.frames / self.fps:.1f} s) in {windows}{clips}"
 
     def cost(self) -> str:
         """Against the same steps on one native clip, by the latents that the model is given."""
@@ -83,13 +97,21 @@ class Chart:
             f"{_count(len(self.plan.steps), 'step')}, {ratio:.1f}x one clip of {native} frames"
         )
 
+    def memory(self) -> str:
+        if not self.needs:
+            return ""
+        device, ram = (math.ceil(own / 1e9) for own in (self.needs.device, self.needs.ram))
+        return f"About {device} GB on the device and {ram} GB of RAM, besides the text encoder"
+
     def data(self, prompts: Mapping[Span, str]) -> dict[str, Any]:
         """Times are latents, and `edges` holds the frame at which each latent starts."""
         plan = self.plan
         return {
             "video": self.video(),
             "cost": self.cost(),
-            "notes": list(plan.notes),
+            "memory": self.memory(),
+            "notes": self.notes,
+            "fps": self.fps,
             "edges": [
                 self.plan.job.model.timebase.frames(n) for n in range(plan.geometry.length + 1)
             ],
@@ -103,6 +125,7 @@ class Chart:
             "clips": self.clips,
             "attention": self._attention(),
             "given": sorted(plan.job.given),
+            "keyframes": plan.job.keyframes,
             "calls": [len(step.calls) for step in plan.steps],
             "curves": self._curves(),
             "colour_steps": [step.index for step in self.working if plan.corrects and step.clips],
@@ -129,11 +152,11 @@ class Chart:
         return rows
 
     def _ticks(self) -> list[dict[str, float]]:
-        duration = self.frames / self.plan.job.fps
+        duration = self.frames / self.fps
         gap = next((s for s in TICK_SECONDS if duration / s < MOST_TICKS), duration // MOST_TICKS)
         # A label needs room on its right.
         times = (n * gap for n in range(int(0.9 * duration / gap) + 1))
-        return [{"seconds": time, "frame": round(time * self.plan.job.fps)} for time in times]
+        return [{"seconds": time, "frame": round(time * self.fps)} for time in times]
 
     def _curves(self) -> dict[str, list[float]]:
         """The weight on each step of whatever is in use."""

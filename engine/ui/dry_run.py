@@ -1,41 +1,44 @@
 """What a sampler will be given, found by running only nodes that need no weights."""
 
-import re
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import comfy.samplers
-import comfy.supported_models
 import nodes
 import torch
 from comfy.model_patcher import ModelPatcher
 from comfy_execution.graph_utils import is_link
 
-from ..editing.spans import span_of
-from ..method.timeline import Span
 from ..models import names
 from ..models.family import Cond, Family
-from ..models.table import family_of
+from ..models.table import FAMILIES, family_of
+from .dry_latent import DryLatent, frames_of_file, latent_from
+from .dry_model import BareModel, Unknown, bare_model
 from .graph import MODEL_INPUTS, PATCHES, Graph
 
-MODEL_NODES = (*PATCHES, "ModelSamplingSD3")
+MODEL_NODES = (*PATCHES, "ModelSamplingSD3", *names.CONTEXT_WINDOWS)
 PROMPT_NODES = (
-    "DiffVFPromptSpan",
-    "DiffVFPromptTimeline",
-    "ConditioningCombine",
+    *("DiffVFPromptSpan", "DiffVFPromptTimeline", "DiffVFKeyframe", "ConditioningCombine"),
     *names.PROMPT_NODES,
 )
-SCHEDULE_NODES = (
+VALUE_NODES = (
     *("BasicScheduler", "BetaSamplingScheduler", *names.SCHEDULE_NODES),
-    *("ManualSigmas", "SplitSigmas", "SplitSigmasDenoise"),
+    *("ManualSigmas", "SplitSigmas", "SplitSigmasDenoise", "ComfyMathExpression"),
 )
+FRAME_COUNT = 2  # among the outputs of Get Image Size
 PROMPT_INPUTS = ("guider", "positive", "conditioning")
-LATENT_INPUTS = ("latent_image", "video_latent", "latent", "samples", "pixels", "image")
-ASSUMED_CLIPS, ASSUMED_STEPS = 3, 20
+# What a prompt node gets in the place of each input that has no bearing on the plan.
+STAND_INS = {"negative": [], "image": [None], "prefix": ""} | dict.fromkeys(
+    ("vae", "latent", "pictures", "clip_vision_output")
+)
 
 
-class Unknown(Exception):
-    """Only a real run can tell."""
+class NodeError(ValueError):
+    """`node` has refused its own inputs."""
+
+    def __init__(self, node: str, error: ValueError) -> None:
+        super().__init__(error)
+        self.node = node
 
 
 class _Words:
@@ -48,55 +51,43 @@ class _Words:
         return [[text, {}]]
 
 
-@cache  # ComfyUI logs a line for every model that it builds
-def _without_network(name: str) -> Any:
-    config = getattr(comfy.supported_models, name)({"disable_unet_model_creation": True})
-    model = config.get_model({})
-    model.diffusion_model = torch.nn.Identity()
-    return model
-
-
 class DryRun:
-    """For a sampler, or for a Diff-VF node that leads to none. Guesses go in `assumed`."""
+    """For a sampler, or for a Diff-VF node that leads to none."""
 
     def __init__(self, graph: Graph, node: str) -> None:
         self.graph, self.node = graph, node
-        self.assumed: list[str] = []
+
+    @cached_property
+    def bare(self) -> BareModel:
+        *_, loader = self.graph.upstream(self.node, MODEL_INPUTS)
+        values = (self.graph.input(loader, name) for name in self.graph.inputs(loader))
+        bare = bare_model(value for value in values if isinstance(value, str))
+        if (
+            bare.model.latent_format.latent_dimensions == 2
+            and type(bare.model).__name__ not in FAMILIES
+        ):
+            raise Unknown("whether the model has motion layers")
+        return bare
 
     @cached_property
     def model(self) -> Any:
         """ComfyUI's own model without its network, patched by the real nodes."""
-        chain = list(self.graph.upstream(self.node, MODEL_INPUTS))
-        files = " ".join(v for v in self.graph.inputs(chain[-1]).values() if isinstance(v, str))
-        named = [
-            name for pattern, name in names.FILE_NAMES.items() if re.search(pattern, files.lower())
-        ]
-        bare = _without_network(named[0] if named else names.USUAL_MODEL)
-        self.assumed.append(f"{family_of(bare).name}{' (by the file name)' * bool(named)}")
-        model = ModelPatcher(bare, torch.device("cpu"), torch.device("cpu"))
-        for node in reversed(chain):
+        model = ModelPatcher(self.bare.model, torch.device("cpu"), torch.device("cpu"))
+        for node in reversed(list(self.graph.upstream(self.node, MODEL_INPUTS))):
             if self.graph.kind(node) in MODEL_NODES:
-                model = self._run(node, model=model, source={"samples": torch.empty(0)})[0]
+                model = self.run(node, model=model, source={"samples": torch.empty(0)})[0]
         return model
 
     @property
     def family(self) -> Family:
-        return family_of(self.model.model)
+        return family_of(self.bare.model)
 
     @cached_property
-    def frames(self) -> int:
-        family = self.family
-        for node in self.graph.upstream(self.node, LATENT_INPUTS):
-            if self.graph.kind(node) == "DiffVFKeepRanges":
-                self.assumed.append("nothing kept")
-            length = self.graph.input(node, "length") or self.graph.input(node, "length_frames")
-            if length and isinstance(length, int):
-                return length
-            if length:
-                break
-        latents = family.timebase.latents(ASSUMED_CLIPS * (family.trained_frames or 0))
-        self.assumed.append(f"{family.timebase.frames(latents)} frames")
-        return family.timebase.frames(latents)
+    def latent(self) -> DryLatent:
+        source = self.graph.source(self.node, ("latent_image",))
+        if source is None:
+            raise Unknown("the length, until a sampler and its latent are connected")
+        return latent_from(self, source)
 
     @property
     def adds_noise(self) -> bool:
@@ -105,71 +96,66 @@ class DryRun:
         return switch not in ("disable", False) and "DisableNoise" not in sources
 
     def sigmas(self) -> list[float]:
-        try:
-            if "sigmas" in self.graph.inputs(self.node):
-                return self._value(self.node, "sigmas").tolist()
-            widgets = ("steps", "sampler_name", "scheduler", "denoise")
-            steps, *rest = (self._value(self.node, name) for name in widgets)
-            first, last = (self._value(self.node, n) for n in ("start_at_step", "end_at_step"))
-            if steps is None:
-                raise Unknown
-        except Unknown:
-            steps, rest, first, last = ASSUMED_STEPS, ["euler", "simple"], None, None
-            self.assumed.append(f"{steps} steps")
+        if "sigmas" in self.graph.inputs(self.node):
+            return self.value(self.node, "sigmas").tolist()
+        widgets = ("steps", "sampler_name", "scheduler", "denoise")
+        steps, *rest = (self.value(self.node, name) for name in widgets)
+        first, last = (self.value(self.node, name) for name in ("start_at_step", "end_at_step"))
+        if steps is None:
+            raise Unknown("the steps")
         sigmas = comfy.samplers.KSampler(self.model, steps, "cpu", *rest).sigmas.tolist()
         return sigmas[first : None if last is None else last + 1]
 
     @cached_property
     def conds(self) -> list[Cond]:
-        """The positive prompts as a guider holds them, with `text` for the embedding."""
+        """The positive prompts as a guider holds them, with the text for the embedding."""
         entries = self._prompts(self.node)
-        return [{"model_conds": {}, **extras, "text": text} for text, extras in entries]
-
-    def prompts(self) -> dict[Span, str]:
-        """The text of each span, or nothing if one of them has to be computed."""
-        try:
-            return {span: cond["text"] for cond in self.conds if (span := span_of(cond))}
-        except Unknown:
-            return {}
+        return [{"model_conds": {}, **extras, "cross_attn": text} for text, extras in entries]
 
     def _prompts(self, start: str) -> list[Any]:
         for node in self.graph.upstream(start, PROMPT_INPUTS):
             kind, inputs = self.graph.kind(node), self.graph.inputs(node)
-            if kind == "CLIPTextEncode":
-                text = self.graph.input(node, "text")
-                return [[text if isinstance(text, str) else "", {}]]
             if kind in PROMPT_NODES:
-                links = {
-                    n: self.graph.input(node, n) for n in inputs if n.startswith(PROMPT_INPUTS)
-                }
-                given = {name: self._prompts(link[0]) for name, link in links.items()}
+                linked = (name for name in inputs if name.startswith(PROMPT_INPUTS))
+                given = {name: self._prompts(self.graph.input(node, name)[0]) for name in linked}
                 # A prefix is the same on every line, and would hide how the lines differ.
-                return self._run(node, **given, negative=[], clip=_Words(), prefix="")[0]
+                return self.run(node, **given, **STAND_INS, clip=_Words())[0]
+            if "clip" in inputs or kind == "CLIPTextEncode":
+                text = self.graph.input(node, "text") or self.graph.input(node, "prompt")
+                return [[text if isinstance(text, str) else "", {}]]
         return [["", {}]]
 
-    def _value(self, node: str, name: str) -> Any:
+    def value(self, node: str, name: str, what: str = "") -> Any:
         value = self.graph.input(node, name)
         if not is_link(value):
             return value
         source, output = value
         if pixels := names.PIXELS_PER_LATENT.get(self.graph.kind(source)):
             # A scheduler reads the shape. A real latent of that size could fill the memory.
-            frames, *size = (self._value(source, n) for n in ("length", "height", "width"))
+            frames, *size = (self.value(source, own) for own in ("length", "height", "width"))
             shape = (self.family.timebase.latents(frames), *(side // pixels for side in size))
             return {"samples": torch.empty(1, 1, *shape, device="meta")}
-        if self.graph.kind(source) not in SCHEDULE_NODES:
-            raise Unknown
-        return self._run(source, model=self._model_at(source))[output]
+        if (self.graph.kind(source), output) == ("GetImageSize", FRAME_COUNT):
+            return frames_of_file(self, source)
+        if self.graph.kind(source) not in VALUE_NODES:
+            raise Unknown(what or f"the value of {name}")
+        has_model = "model" in self.graph.inputs(source)
+        model = DryRun(self.graph, source).model if has_model else None
+        return self.run(source, model=model)[output]
 
-    def _model_at(self, node: str) -> Any:
-        return DryRun(self.graph, node).model if "model" in self.graph.inputs(node) else None
-
-    def _run(self, node: str, **given: Any) -> Any:
+    def run(self, node: str, **given: Any) -> Any:
         """Runs the real node, with those of `given` that it takes in place of its own inputs."""
         definition = nodes.NODE_CLASS_MAPPINGS[self.graph.kind(node)]
         declared = definition.INPUT_TYPES()
         taken = {**declared["required"], **declared.get("optional", {})}
         inputs = {name: value for name, value in given.items() if name in taken}
-        for name in self.graph.inputs(node).keys() & taken.keys() - given.keys():
-            inputs[name] = self._value(node, name)
-        return getattr(definition(), definition.FUNCTION)(**inputs)
+        for name in self.graph.inputs(node).keys() - given.keys():
+            group, _, member = name.partition(".")  # as in a Math Expression's `values.a`
+            if member:
+                inputs.setdefault(group, {})[member] = self.value(node, name)
+            elif name in taken:
+                inputs[name] = self.value(node, name)
+        try:
+            return getattr(definition(), definition.FUNCTION)(**inputs)
+        except ValueError as error:
+            raise NodeError(node, error) from None

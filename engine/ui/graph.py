@@ -1,18 +1,24 @@
 """Following the links of a workflow in ComfyUI's API format."""
 
+import hashlib
 from collections.abc import Iterator
 from typing import Any
 
+import nodes
 from comfy_execution.graph_utils import is_link
 
 PATCHES = (
     *("DiffVFLongVideo", "DiffVFHybridNoiseInit", "DiffVFWeightedWindowSampler"),
     *("DiffVFTemporalExtendedSampler", "DiffVFLocalGlobalFuse", "DiffVFSkipResidualGuidance"),
+    "DiffVFResume",
 )
 PRIMITIVES = {
     f"Primitive{kind}" for kind in ("Int", "Float", "Boolean", "String", "StringMultiline")
 }
 MODEL_INPUTS = ("guider", "model")
+SEEDS = ("seed", "noise_seed")
+# Inputs that change between two runs of one plan. Wildcards make a new text each time.
+INCIDENTAL = {*SEEDS, "audition_steps", "text", "prompt", "video-preview"}
 
 
 class Graph:
@@ -43,10 +49,55 @@ class Graph:
         """`node`, then the node behind the first of `names` that is linked, and so on."""
         for _ in self.prompt:  # bounded, since a workflow that is being edited may hold a cycle
             yield node
-            links = [link for name in names if is_link(link := self.input(node, name))]
-            if not links:
+            if (source := self.source(node, names)) is None:
                 return
-            node = links[0][0]
+            node = source
+
+    def source(self, node: str, names: tuple[str, ...]) -> str | None:
+        """The node behind the first of `names` that is linked."""
+        return next((link[0] for name in names if is_link(link := self.input(node, name))), None)
+
+    def ancestors(self, node: str) -> list[str]:
+        """`node` and all that it depends on, nearest first."""
+        found = [node]
+        for own in found:
+            links = (link for name, link in self.inputs(own).items() if name not in INCIDENTAL)
+            sources = (link[0] for link in links if is_link(link) and link[0] in self.prompt)
+            found += [source for source in dict.fromkeys(sources) if source not in found]
+        return found
+
+    def downstream(self, node: str) -> list[str]:
+        """All that depends on `node`, nearest first."""
+        users: dict[str, list[str]] = {}
+        for user in self.prompt:
+            for link in filter(is_link, self.inputs(user).values()):
+                users.setdefault(link[0], []).append(user)
+        found = [node]
+        for own in found:
+            found += [user for user in dict.fromkeys(users.get(own, ())) if user not in found]
+        return found[1:]
+
+    def signature(self, node: str) -> str:
+        """Equal for a workflow in the editor and in the queue, unless it has been edited since."""
+        described = [
+            (own, self.kind(own), name, float(value) if isinstance(value, int) else value)
+            for own in sorted(self.ancestors(node))
+            for name, value in sorted(self.inputs(own).items())
+            if name not in INCIDENTAL
+        ]
+        return hashlib.sha256(repr(described).encode()).hexdigest()[:16]
+
+    def seed_input(self, sampler: str) -> tuple[str, str] | None:
+        """The node and the input where the sampler's seed is typed."""
+        for node in self.upstream(sampler, ("noise", *SEEDS)):
+            for name in (*SEEDS, "value"):
+                if isinstance(self.inputs(node).get(name), int):
+                    return node, name
+        return None
+
+    def title(self, node: str) -> str:
+        usual = nodes.NODE_DISPLAY_NAME_MAPPINGS.get(self.kind(node), self.kind(node))
+        return f"{self.prompt[node].get('_meta', {}).get('title') or usual} #{node}"
 
     def patches(self, node: str) -> list[str]:
         """The Diff-VF nodes that the model of `node` has passed through, last first."""

@@ -1,61 +1,101 @@
-"""The charts of a workflow that has not run yet, and the route that serves them."""
+"""The charts of a workflow that has not run yet, and the routes that serve the charts."""
 
 import asyncio
+from dataclasses import replace
 from typing import Any
 
 import torch
 from aiohttp import web
 
-from ..editing.hand_over import SOURCE_SHOWS, Start
+from ..editing.hand_over import SOURCE_SHOWS, Start, received
 from ..models.layout import Layout
-from ..sampling.prepare import keyframes_of, levels_of, prepare
-from .chart import Chart
+from ..sampling.memory import Memory
+from ..sampling.other_patches import refuse_context_windows
+from ..sampling.prepare import keyframes_of, layout_of, levels_of, prepare, with_lines_said_once
+from . import advice, dry_latent
+from .dry_model import Unknown
 from .dry_run import DryRun
 from .graph import PATCHES, Graph
-from .report import log, running_server
+from .labels import labels
+from .report import RUNNING, log
+from .server import running_server
+
+ANY_SCHEDULE = [1.0, 0.5, 0.0]
 
 
-def _chart(dry: DryRun) -> Chart:
-    family = dry.family
-    shape: Any = (1, 1, family.timebase.latents(dry.frames), 1, 1)
-    layout = Layout(family, (shape,), 0, (), dry.conds[0].get("frame_rate"))
-    sigmas = dry.sigmas()
-    # Below full noise the latent must be a video, unless an earlier sampler has begun it.
-    redraws = levels_of(dry.model, sigmas)[0] < SOURCE_SHOWS and dry.adds_noise
-    start = Start(torch.empty(0), torch.empty(0), None, redraws=redraws)
-    return Chart(
-        prepare(
-            dry.model,
-            layout,
-            {"positive": dry.conds},
-            sigmas,
-            start,
-            keyframes_of(dry.conds, start, layout),
-        )
-    )
+def _layout(dry: DryRun) -> Layout:
+    latent_format, length = dry.bare.model.latent_format, dry.latent.latent["samples"].shape[2]
+    size = [side // latent_format.spacial_downscale_ratio for side in dry.latent.pixels or (0, 0)]
+    channels = latent_format.latent_channels
+    shape = (1, channels, length, *size) if dry.family.axis else (length, channels, *size)
+    return layout_of(dry.model, [torch.Size(max(side, 1) for side in shape)], dry.conds)
+
+
+def _redraws(dry: DryRun) -> bool:
+    """Below full noise the latent must be a video, unless an earlier sampler has begun it."""
+    for node in dry.graph.upstream(dry.node, dry_latent.INPUTS):
+        if "latent_image" in dry.graph.inputs(node) and (own := DryRun(dry.graph, node)).adds_noise:
+            return levels_of(own.model, own.sigmas())[0] < SOURCE_SHOWS
+    return False
+
+
+def _start(dry: DryRun, layout: Layout) -> Start:
+    samples, mask = dry.latent.latent["samples"], dry.latent.latent.get("noise_mask")
+    if not dry.family.axis:
+        return Start(samples, samples, None)
+    return received(Start(torch.ones(1), samples, mask), layout, first_level=1.0)
+
+
+def _plan(dry: DryRun) -> dict[str, Any]:
+    refuse_context_windows(dry.model.model_options)
+    layout, conds = _layout(dry), {"positive": dry.conds}
+    start = _start(dry, layout)
+    try:
+        sigmas, start = dry.sigmas(), replace(start, redraws=_redraws(dry))
+    except Unknown:
+        sigmas = ANY_SCHEDULE
+    keyframes = keyframes_of(dry.conds, start, layout)
+    conds = with_lines_said_once(dry.model, layout, conds, sigmas, start, keyframes)
+    plan = prepare(dry.model, layout, conds, sigmas, start, keyframes)
+    weights, needs = dry.bare.weight_bytes, None
+    if weights and dry.latent.pixels:
+        needs = Memory(plan, layout).needs(dry.model.model, weights, {})
+    data = advice.chart_for(dry, plan, needs).data(labels(dry, plan))
+    return data | advice.WITHOUT_STEPS if sigmas is ANY_SCHEDULE else data
 
 
 def _view(dry: DryRun) -> dict[str, Any]:
     try:
-        return {"plan": _chart(dry).data(dry.prompts()), "assumed": dry.assumed}
+        by_name = {} if dry.bare.weight_bytes else {"assumed": dry.family.name}
+        return {"plan": _plan(dry), **by_name}
+    except Unknown as unknown:
+        return {
+            "message": f"The plan appears when the workflow runs. A preview cannot tell {unknown}."
+        }
     except ValueError as error:
-        return {"error": str(error), "assumed": dry.assumed}
+        return {"error": advice.blamed(dry, error)}
     except Exception:
-        # The workflow may be half wired, or take a value from a node that has to run first.
-        log.debug("Diff-VF: no preview for node %s.", dry.node, exc_info=True)
+        log.debug(
+            "Diff-VF: no preview for node %s.", dry.node, exc_info=True
+        )  # half wired, perhaps
         return {}
 
 
 def previews(prompt: dict[str, Any]) -> list[dict[str, Any]]:
     """One view for each sampler, with the Diff-VF nodes that show it."""
-    graph, views, shown = Graph(prompt), [], set[str]()
-    patches = [node for node in prompt if graph.kind(node) in PATCHES]
-    # Nodes that lead to no sampler show the plan of the longest chain that they are in.
-    for node in graph.samplers() + sorted(patches, key=lambda n: -len(graph.patches(n))):
-        if own := [n for n in graph.patches(node) if n not in shown]:
-            shown.update(own)
-            views.append({"nodes": own, **_view(DryRun(graph, node))})
-    return views
+    graph = Graph(prompt)
+    ends = [node for node in graph.samplers() if graph.patches(node)]
+    shown = {node for sampler in ends for node in graph.patches(sampler)}
+    ends += [node for node in prompt if graph.kind(node) in PATCHES and node not in shown]
+    return [
+        {
+            "sampler": node,
+            "nodes": [node] if graph.kind(node) in PATCHES else graph.patches(node),
+            "signature": graph.signature(node),
+            **_view(DryRun(graph, node)),
+        }
+        for node in ends
+    ]
 
 
 async def _respond(request: web.Request) -> web.Response:
@@ -66,6 +106,15 @@ async def _respond(request: web.Request) -> web.Response:
     return web.json_response(views)
 
 
-def add_route() -> None:
+async def _catch_up(request: web.Request) -> web.Response:
+    """The latest events of this client's run, if that is still going."""
+    report = RUNNING.get(request.query.get("clientId", ""))
+    running = {own[1] for own in running_server().prompt_queue.get_current_queue_volatile()[0]}
+    is_running = report and report.queued and report.queued.prompt_id in running
+    return web.json_response(dict(report.latest) if report and is_running else {})
+
+
+def add_routes() -> None:
     if server := running_server():
         server.routes.post("/diffvf/preview")(_respond)
+        server.routes.get("/diffvf/run")(_catch_up)

@@ -1,52 +1,76 @@
-"""Telling the user what a run will do, and how far it has come."""
+"""Telling the user what a run will do, how far it has come, and how its video looks so far."""
 
 import logging
-import sys
+import weakref
 from contextlib import suppress
+from functools import partial
+from pathlib import Path
 from typing import Any
 
-from comfy_execution.utils import get_executing_context
+from torch import Tensor
 
 from ..method.plan import Plan, Step
+from ..sampling.memory import Needs
+from ..sampling.prepare import KEY
+from ..sampling.resume import store
+from . import advice
 from .chart import Chart
+from .clock import Clock
 from .dry_run import DryRun
-from .graph import Graph
+from .filmstrip import Filmstrip
+from .labels import labels
+from .server import Queued, running_server
 
 log = logging.getLogger("Diff-VF")
-
-
-def running_server() -> Any:
-    """ComfyUI's server, or None where ComfyUI is used as a library."""
-    return getattr(getattr(sys.modules.get("server"), "PromptServer", None), "instance", None)
+# For a page that loads in the middle of a run. Each entry ends with its run.
+RUNNING: weakref.WeakValueDictionary[str, "Report"] = weakref.WeakValueDictionary()
 
 
 class Report:
     """Listens to one run."""
 
-    def __init__(self) -> None:
-        self.address: dict[str, Any] = {}  # the workflow and nodes that show the chart, if any do
-        self.made = 0
+    def __init__(self, patcher: Any, seed: int | None) -> None:
+        self.patcher, self.seed, self.queued = patcher, seed, Queued.now()
+        self.address: dict[str, Any] = {}  # of the charts that show the run, if any do
+        self.latest: dict[str, Any] = {}  # event of each kind
+        self.filmstrip: Filmstrip | None = None
+        self.made = self.replays = 0
 
-    def planned(self, plan: Plan) -> None:
-        self.chart = Chart(plan)
-        for note in plan.notes:
+    def planned(self, plan: Plan, needs: Needs) -> None:
+        self.chart, self.clock, data = Chart(plan, needs), Clock(plan), None
+        # Any graph may come here, and none may lose its run for the sake of a picture.
+        with suppress(Exception):
+            data = self._as_in_the_workflow(plan, needs)
+        for note in self.chart.notes:
             log.warning("Diff-VF: %s", note)
         log.info("Diff-VF: %s; %s.", self.chart.video(), self.chart.cost())
-        server, context = running_server(), get_executing_context()
-        if not (server and context and server.client_id):
-            return
-        for _, prompt_id, prompt, extra, *_ in server.prompt_queue.get_current_queue_volatile()[0]:
-            # A node that another node expanded into is not in the workflow.
-            if prompt_id == context.prompt_id and context.node_id in prompt:
-                # Any graph may come here, and none may lose its run for the sake of a picture.
-                with suppress(Exception):
-                    self._show(Graph(prompt), context.node_id, extra)
+        if data and self.queued and self.queued.client:
+            self._open(self.queued, data)
 
-    def _show(self, graph: Graph, sampler: str, extra: dict[str, Any]) -> None:
-        workflow = extra.get("extra_pnginfo", {}).get("workflow", {}).get("id")
-        plan = self.chart.data(DryRun(graph, sampler).prompts())
-        self.address = {"workflow": workflow, "nodes": graph.patches(sampler)}
-        self._send("plan", plan=plan)
+    def _as_in_the_workflow(self, plan: Plan, needs: Needs) -> dict[str, Any] | None:
+        # A node that another node expanded into is not in the workflow.
+        if not self.queued or self.queued.node not in self.queued.graph.prompt:
+            return None
+        dry = DryRun(self.queued.graph, self.queued.node)
+        self.chart = advice.chart_for(dry, plan, needs)
+        return self.chart.data(labels(dry, plan))
+
+    def _open(self, queued: Queued, plan: dict[str, Any]) -> None:
+        graph, resume = queued.graph, self.patcher.model_options[KEY].resume
+        self.auditions = bool(resume and resume.audition_steps)
+        self.filmstrip = Filmstrip.of(self.patcher, needed=self.auditions)
+        self.address = {"workflow": queued.workflow, "sampler": queued.node}
+        RUNNING[str(queued.client)] = self
+        self._send(
+            "plan",
+            plan=plan,
+            prompt=queued.prompt_id,
+            nodes=graph.patches(queued.node),
+            signature=graph.signature(queued.node),
+            seed={"value": str(self.seed), "input": graph.seed_input(queued.node)},
+            auditions=self.auditions,
+            previews=self.filmstrip is not None,
+        )
 
     def answered(self, step: Step, position: int) -> None:
         self.made += 1
@@ -63,10 +87,35 @@ class Report:
             calls=len(step.calls),
             done=done,
             made=self.made,
+            replays=self.replays,
+            seconds=self.clock.seconds_left(step, position + (1 if done is None else done)),
             window=self.chart.bar(step, position),
             latents=step.clips[clip].latents if clip >= 0 else None,
         )
 
+    def replayed(self, step: Step) -> None:
+        if not self.replays:
+            log.info("Diff-VF: this run has saved steps, and goes on from them.")
+        self.replays += 1
+        self.clock.restart(step.index + 1)
+
+    def stepped(self, index: int, video: Tensor) -> None:
+        if self.filmstrip:
+            self._send("filmstrip", step=index, **self.filmstrip(video))
+
+    def recorded(self, folder: Path) -> None:
+        if self.queued:
+            store.protect(folder)
+            self.queued.when_it_ends(partial(_tidy, folder))
+
     def _send(self, event: str, **data: Any) -> None:
-        server = running_server()
-        server.send_sync(f"diffvf.{event}", {**self.address, **data}, server.client_id)
+        assert self.queued
+        self.latest[event] = {**self.address, **data}
+        running_server().send_sync(f"diffvf.{event}", self.latest[event], self.queued.client)
+
+
+def _tidy(folder: Path, events: set[str]) -> None:
+    if "execution_success" in events:
+        store.discard(folder)
+    elif "execution_interrupted" in events:
+        store.unprotect(folder)

@@ -30,8 +30,8 @@ LARGEST_TOKEN = 32  # in pixels. Models whose latents are finer than this pair t
 def encoded(video: Any, vae: Any, short_side: int, audio_vae: Any) -> dict[str, Any]:
     stream, sound_stream = stream_for(vae), audio_vae and SoundStream(audio_vae)
     file = opened(video)
-    scale = short_side / min(file.picture.width, file.picture.height) or 1
-    job = partial(_source, file, file.picture.scaled(scale, scale), file.checked_length())
+    picture = file.picture.with_short_side(short_side)
+    job = partial(_source, file, picture, len(file.checked_timestamps()))
     source = within_memory(job, stream)
     fps, length = float(source.timing.rate), source.latents.shape[2]
     streams: list[Tensor] = [Marked.of(stream.as_samples(source.latents), History(fps, length))]

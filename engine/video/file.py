@@ -6,7 +6,6 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from fractions import Fraction
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -116,26 +115,28 @@ class VideoFile:
         end = starts[-1] + (last_duration * self.tick or 1 / self.nominal_rate)
         return Timing.of(starts, end, self.tick, self.nominal_rate)
 
-    def checked_length(self) -> int:
-        """About how many frames there are, without decoding any. Refuses a file that is cut off."""
-        frames, end = count(), 0.0
+    def checked_timestamps(self) -> list[Fraction]:
+        """Of the packets, which are nearly always the frames. Refuses a file that is cut off."""
+        times, end = list[Fraction](), 0.0
         with self.container() as container:
             stream = self._stream(container)
             declared = _declared_end(container, stream)
             for packet in filter(lambda packet: packet.size, container.demux()):
-                time = float((packet.pts or packet.dts or 0) * packet.time_base)
+                time = (packet.dts or 0 if packet.pts is None else packet.pts) * packet.time_base
                 end = max(end, time + float((packet.duration or 0) * packet.time_base))
                 if packet.is_corrupt and container.format.name != "mpegts":
-                    raise ValueError(self._cut_off(time, declared))
+                    raise ValueError(self._cut_off(float(time), declared))
                 wanted = packet.stream_index == stream.index and self.start <= time < self.stop
-                if wanted and next(frames) >= MAX_FRAMES:
+                if wanted and not packet.is_discard:
+                    times.append(time)
+                if len(times) > MAX_FRAMES:
                     raise ValueError(
                         f"{self.name} has more than {MAX_FRAMES} frames, which is Diff-VF's "
                         "limit. Take a part of it with Trim Video."
                     )
         if end < declared - max(SLACK_SECONDS, 2 / self.nominal_rate):
             raise ValueError(self._cut_off(end, declared))
-        return next(frames)
+        return times
 
     def _cut_off(self, end: float, declared: float) -> str:
         return (

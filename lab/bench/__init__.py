@@ -26,6 +26,7 @@ SECTIONS: dict[str, Section] = {
     "storyboard": storyboard.SECTION,
     "enhancement": enhancement.SECTION,
     "files": files.SECTION,
+    "files-full-size": files.ON_A_GPU,
     "overhead": hardware.OVERHEAD,
     "full-size": hardware.FULL_SIZE,
 }

@@ -17,8 +17,10 @@ from ..vaes import VIDEO_VAES
 from .meters import peak_bytes
 from .section import Results, Rows, Section, table
 
-FRAMES, TIMES = 141, 10  # a valid length for every VAE but LTX, which pads it by four frames
+FRAMES, TIMES = 73, 10  # a valid length for every VAE
 LATENT_SIDE = 4
+FULL_WIDTHS = {"Wan 2.1": 96, "LTX": 128}
+FULL_SIZE = (832, 480)
 COLUMNS = {
     "Time ÷ stock": 2,
     "Time ÷ stock, 10×": 2,
@@ -60,8 +62,15 @@ def _error(vae: Any, latents: torch.Tensor) -> float:
         return float((streamed - vae.decode(latents)[0, -len(streamed) :]).square().mean().sqrt())
 
 
+def _warm_up(vae: Any, folder: Path, width: int, height: int) -> None:
+    file = Footage(FRAMES, width, height).write(folder / "source.mp4")
+    _ours(file, vae)
+    _stock(file, vae)
+
+
 def _row(vae: Any, folder: Path) -> dict[str, float]:
     side, seconds, memory = LATENT_SIDE * vae.spacial_compression_decode(), {}, {}
+    _warm_up(vae, folder, side, side)
     for times in (1, TIMES):
         file = Footage(FRAMES * times, side, side).write(folder / "source.mp4")
         for method in (_ours, _stock):
@@ -88,4 +97,35 @@ def _report(results: Results, folder: Path) -> str:
     return table(["VAE", *COLUMNS], results.lines(COLUMNS))
 
 
+def _on_a_gpu(seed: int) -> Rows:
+    rows: Rows = {}
+    for name, width in FULL_WIDTHS.items() if torch.cuda.is_available() else ():
+        with TemporaryDirectory() as folder:
+            folder_paths.set_temp_directory(folder)
+            vae = VIDEO_VAES[name](width)
+            _warm_up(vae, Path(folder), *FULL_SIZE)
+            for frames in (FRAMES, 4 * FRAMES - 3):
+                file = Footage(frames, *FULL_SIZE).write(Path(folder, "source.mp4"))
+                for label, method in (("Diff-VF", _ours), ("Stock", _stock)):
+                    torch.cuda.reset_peak_memory_stats()
+                    seconds, _ = _seconds(partial(method, file, vae))
+                    memory = torch.cuda.max_memory_allocated() / 2**30
+                    rows[f"{name}: {frames}: {label}"] = {"seconds": seconds, "memory": memory}
+    return rows
+
+
+def _gpu_report(results: Results, folder: Path) -> str:
+    if not torch.cuda.is_available():
+        return "This table needs a GPU."
+    header = [
+        f"{torch.cuda.get_device_name()}, 832 × 480",
+        "Frames",
+        "Nodes",
+        "Seconds",
+        "Peak GiB",
+    ]
+    return table(header, results.lines({"seconds": 1, "memory": 2}))
+
+
 SECTION = Section(1, _measure, _report)
+ON_A_GPU = Section(1, _on_a_gpu, _gpu_report)

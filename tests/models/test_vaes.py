@@ -73,6 +73,7 @@ def test_memory_does_not_grow_with_the_length(name):
         latents = torch.zeros(1, vae.latent_channels, length, 2, 2)
         return peak_bytes(lambda: sum(len(piece) for piece in stream.decode(latents)))
 
+    peak(2)  # loads the weights
     assert peak(92) < 1.1 * peak(32)
 
 

@@ -28,6 +28,7 @@ INPUTS = {
     "DiffVFKeepRanges": "model latent keep fps length_frames",
     "DiffVFEncodeVideo": "video vae short_side audio_vae",
     "DiffVFDecodeVideo": "samples vae audio_vae audio fps crf",
+    "DiffVFResume": "model audition_steps max_gigabytes",
 }
 SCHEMAS = [node.GET_SCHEMA() for node in asyncio.run(diffvf.comfy_entrypoint().get_node_list())]
 

@@ -1,4 +1,4 @@
-"""What the shipped workflows' files must hold. test_browser.py loads and runs them."""
+"""What the shipped workflows' files must hold. test_templates.py loads and runs them."""
 
 import asyncio
 import re
@@ -56,6 +56,8 @@ def test_it_has_a_note_a_thumbnail_and_no_node_on_top_of_another(path):
     assert [node["type"] for node in nodes].count("MarkdownNote") == 1
     with Image.open(path.with_suffix(".jpg")) as thumbnail:
         assert thumbnail.format == "JPEG"
+    for node in nodes:
+        node["size"][1] *= not node["flags"].get("collapsed")
     for a, b in combinations(nodes, 2):
         assert any(
             first["pos"][axis] + first["size"][axis] + axis * TITLE_HEIGHT <= second["pos"][axis]

@@ -86,7 +86,7 @@ SCRIPTS = {
 @pytest.fixture
 def plans(monkeypatch):
     found = []
-    monkeypatch.setattr(Report, "planned", lambda self, plan: found.append(plan))
+    monkeypatch.setattr(Report, "planned", lambda self, plan, needs: found.append(plan))
     return found
 
 

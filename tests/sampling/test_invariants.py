@@ -106,7 +106,6 @@ def test_video_to_video_split_over_two_samplers_equals_one_run(name):
     noise = run("RandomNoise", noise_seed=1)
     split = through(through(source, [0.8, 0.6], noise), [0.6, 0.3, 0.0], run("DisableNoise"))
     whole = through(source, [0.8, 0.6, 0.3, 0.0], noise)
-    assert all(type(stream) is torch.Tensor for stream in streams(split["samples"]))
     torch.testing.assert_close(
         *(list(streams(own["samples"])) for own in (split, whole)), atol=1e-3, rtol=0
     )

@@ -10,6 +10,7 @@ import comfy.model_patcher
 import comfy.ops
 import pytest
 import torch
+from comfy.model_management import get_torch_device
 from comfy.patcher_extension import WrappersMP
 from support.encoders import Vae, footage, speech
 from support.models import build, empty, fill, text, tiny
@@ -110,7 +111,9 @@ def test_two_devices_share_the_calls_at_cfg_1(name, preset):
     assert len(threads) == 2 and len({thread for _, thread in threads}) == 2
     for one, other in zip(streams(result), streams(expected), strict=True):
         assert one.std() > 0.01
-        torch.testing.assert_close(one, other, atol=1e-4, rtol=1e-5)
+        torch.testing.assert_close(
+            one, other, atol=2e-3, rtol=1e-4
+        )  # GPU against CPU, if there is one
 
 
 class Reads(TorchDispatchMode):
@@ -148,7 +151,7 @@ def test_the_host_waits_for_the_device_no_more_often_in_a_longer_video(name, mon
 
 
 def model_patch(network):
-    return comfy.model_patcher.ModelPatcher(fill(network), CPU, CPU)
+    return comfy.model_patcher.ModelPatcher(fill(network), get_torch_device(), CPU)
 
 
 def test_uni3c_is_encoded_once_and_each_call_gets_its_own_camera_track(wan):
@@ -158,7 +161,7 @@ def test_uni3c_is_encoded_once_and_each_call_gets_its_own_camera_track(wan):
     )
     tracks, encoded, vae = [], [], Vae()
     network.controlnet_patch_embedding.register_forward_pre_hook(
-        lambda _, args: tracks.append(wan.model.process_latent_out(args[0][:, 20:]))
+        lambda _, args: tracks.append(wan.model.process_latent_out(args[0][:, 20:].cpu()))
     )
     vae.encode = lambda frames: encoded.append(len(frames)) or Vae().encode(frames)
     inputs = {"model_patch": model_patch(network), "vae": vae, "render_video": footage(45)}

@@ -55,13 +55,17 @@ def by_the_book(kind, latents, source=None, steps_skipped=0):
     noise = paper.hybrid_noise(eps, U, kind.w)
     clean = (zeros if source is None else model.process_latent_in(source)).unbind(kind.axis)
     Z = [kind.noised(c, n, sigmas[0], not steps_skipped) for c, n in zip(clean, noise, strict=True)]
+    device = next(model.diffusion_model.parameters()).device
     for sigma, next_sigma in pairwise(sigmas):
 
         def euler(clip, sigma=sigma, next_sigma=next_sigma):
             x = torch.stack(clip, kind.axis)
             prompts = (text(seed)[0][0].expand(len(x), -1, -1) for seed in (0, 1))
             cond, uncond = (
-                model.apply_model(x, sigma.expand(len(x)), c_crossattn=c) for c in prompts
+                model.apply_model(
+                    x.to(device), sigma.expand(len(x)).to(device), c_crossattn=c.to(device)
+                ).cpu()
+                for c in prompts
             )
             x0 = uncond + CFG * (cond - uncond)
             return list((x + (x - x0) / sigma * (next_sigma - sigma)).unbind(kind.axis))

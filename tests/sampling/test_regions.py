@@ -4,6 +4,7 @@ import comfy.cldm.cldm
 import comfy.controlnet
 import pytest
 import torch
+from comfy.model_management import get_torch_device
 from support.encoders import footage
 from support.models import CONFIGS, empty, fill, random_latent, text, tiny
 from support.running import dilated, long_video, sample, spied, windows
@@ -101,7 +102,7 @@ def controlled(*hints):
             lambda _, args, named: read.append((named["hint"][:, 0, 0, 0] * 256 - 1).tolist()),
             with_kwargs=True,
         )
-        control = comfy.controlnet.ControlNet(network, load_device=torch.device("cpu"))
+        control = comfy.controlnet.ControlNet(network, load_device=get_torch_device())
         applied = outputs("ControlNetApplyAdvanced", **conds, control_net=control, image=images)
         conds = dict(zip(conds, applied, strict=True))
     return conds, read

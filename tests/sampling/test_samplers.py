@@ -60,7 +60,7 @@ class BareSampler:
     """No base class and no sampler_function; sigma 0.5 is on no schedule."""
 
     def sample(self, model, sigmas, extra, callback, noise, *rest):
-        return model(noise, torch.full((len(noise),), 0.5), **extra)
+        return model(noise, noise.new_full((len(noise),), 0.5), **extra)
 
 
 def test_a_third_party_sampler_object(wan):
@@ -177,9 +177,10 @@ def test_a_lora_on_either_side_equals_merged_weights():
     merged, base = build("wan"), build("wan")
     merged.model.get_submodule(key).weight.add_(up @ down)
     expected = sample(long_video(merged), empty(9))
+    rounding = 5e-3 if base.load_device.type == "cuda" else 1e-4  # it merges in float16 there
     assert not torch.allclose(sample(long_video(base), empty(9)), expected, atol=0.01)
     for model in (with_lora(long_video(base)), long_video(with_lora(base))):
-        torch.testing.assert_close(sample(model, empty(9)), expected, atol=1e-4, rtol=0)
+        torch.testing.assert_close(sample(model, empty(9)), expected, atol=rounding, rtol=0)
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
@@ -200,7 +201,7 @@ def own_noise_in_float64(model, x, sigmas, extra_args, callback, disable):
     for sigma, following in pairwise(sigmas):
         denoised = model(x, sigma.expand(len(x)), **extra_args)
         assert denoised.dtype == x.dtype
-        x = denoised.lerp(torch.randn(x.shape, dtype=x.dtype, generator=generator), following)
+        x = denoised.lerp(torch.randn(x.shape, dtype=x.dtype, generator=generator).to(x), following)
     return x
 
 

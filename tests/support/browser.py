@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import sync_playwright
 
+PATIENCE_MS = 20_000
 FLAGS = [
     *("--disable-gpu", "--disable-quic", "--disable-background-networking"),
     *("--disable-component-update", "--disable-sync"),
@@ -26,6 +27,21 @@ DROP = """([name, text]) => {
     document.querySelector("#graph-canvas").dispatchEvent(event);
 }"""
 
+SHOW = """type => {
+    const { pos } = app.canvas.graph.nodes.find(node => node.type === type);
+    Object.assign(app.canvas.ds, { scale: 1, offset: [300 - pos[0], 160 - pos[1]] });
+    app.canvas.setDirty(true, true);
+}"""
+TITLE_AT = """type => {
+    const { pos } = app.canvas.graph.nodes.find(node => node.type === type);
+    return app.canvasPosToClientPos([pos[0] + 200, pos[1] - 15]);
+}"""
+WIDGET_AT = """([type, name, across]) => {
+    const node = app.canvas.graph.nodes.find(node => node.type === type);
+    const { y } = node.widgets.find(widget => widget.name === name);
+    return app.canvasPosToClientPos([node.pos[0] + across * node.size[0], node.pos[1] + y + 10]);
+}"""
+
 
 def chromium():
     names = (os.environ.get("CHROMIUM", ""), "chromium", "chromium-browser", "google-chrome")
@@ -40,7 +56,7 @@ class Editor:
 
     def __init__(self, page):
         self.page, self.errors, self.drops = page, [], 0
-        page.set_default_timeout(120_000)
+        page.set_default_timeout(PATIENCE_MS)
         page.on("pageerror", lambda error: self.errors.append(error.stack))
 
     def drop(self, path):
@@ -77,6 +93,24 @@ class Editor:
                 find(argument.type).widgets.find(widget => widget.name === name).value = value""",
             {"type": node_type, "values": values},
         )
+
+    def show(self, node_type):
+        """Moves the view to the node, at full size."""
+        self.page.evaluate(SHOW, node_type)
+        self.page.wait_for_timeout(300)  # a frame or two
+
+    def click_widget(self, node_type, name, across=0.5):
+        """With the mouse, on the classic canvas."""
+        self.show(node_type)
+        self.page.mouse.click(*self.page.evaluate(WIDGET_AT, [node_type, name, across]))
+
+    def click_title(self, node_type):
+        self.show(node_type)
+        self.page.mouse.click(*self.page.evaluate(TITLE_AT, node_type))
+
+    def reload(self):
+        self.page.reload()
+        self.page.wait_for_function(READY, polling=200)
 
     def command(self, name):
         self.page.evaluate("name => app.extensionManager.command.execute(name)", name)

@@ -66,4 +66,4 @@ class FaceReader(torch.nn.Module):
     """Animate's per-picture face encoder has a fixed size, and takes a second per frame."""
 
     def get_motion(self, faces):
-        return (faces[:, 0, 0, :1] * torch.arange(512)).sin()
+        return (faces[:, 0, 0, :1] * torch.arange(512).to(faces)).sin()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import torch
 from comfy.patcher_extension import WrappersMP
-from torch.utils._pytree import tree_map_only
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from lab.host import run
 
@@ -82,7 +82,9 @@ def passes(model):
     """The input shape of each pass through the network, watched without any patch."""
     shapes = []
     network = model.model.diffusion_model
-    hook = network.register_forward_pre_hook(lambda _, args: shapes.append(args[0].shape))
+    hook = network.register_forward_pre_hook(
+        lambda _, args: shapes.append(tree_leaves(args)[0].shape)
+    )
     try:
         yield shapes
     finally:

@@ -1,61 +1,52 @@
 """A custom node pack for the tests' server: tiny stand-ins for loaders, and a spy."""
 
 import json
+import sys
+import threading
 from pathlib import Path
 
 import comfy.clip_vision
+import comfy.ops
 import folder_paths
 import torch
+from comfy.ldm.lightricks.latent_upsampler import LatentUpsampler
+from comfy.model_patcher import ModelPatcher
 from comfy.patcher_extension import WrappersMP
-from torch.nn import functional
+
+sys.path.append(str(Path(__file__).parent))  # for its copy of the lab
+
+from lab import vaes
+from lab.toy.codec import LabVAE
 
 from .models import text, tiny
 
-# By a word in the file's name: the tiny model; its latents' channels, frames and pixels.
+CPU = torch.device("cpu")
+# By a word in the file's name: the tiny model, its VAE, and the width of its text.
 KINDS = {
-    "vace": ("vace", 16, 4, 8),
-    "i2v": ("wan_i2v", 16, 4, 8),
-    "wan": ("wan", 16, 4, 8),
-    "hunyuan": ("hv", 16, 4, 8),
-    "ltx": ("ltxv", 128, 8, 32),
+    "scail": ("scail2", LabVAE, 32),
+    "vace": ("vace", LabVAE, 32),
+    "i2v": ("wan_i2v", LabVAE, 32),
+    "hunyuan": ("hv", LabVAE, 32),
+    "h3_audio": ("minimax", vaes.minimax_sound, 32),
+    "h3": ("minimax", vaes.minimax, 32),
+    "gemma": ("ltxav", vaes.ltx, 64),
+    "ltx-2": ("ltxav", vaes.ltx, 64),
+    "ltx": ("ltxv", vaes.ltx, 32),
+    "": ("wan", LabVAE, 32),
 }
-
-
-class VAE:
-    """It has the real one's shapes."""
-
-    def __init__(self, channels, frames, pixels):
-        self.channels, self.frames, self.pixels = channels, frames, pixels
-
-    def encode(self, images):
-        grey = functional.avg_pool2d(images[:: self.frames].mean(-1), self.pixels)
-        return grey.repeat(1, self.channels, 1, 1, 1)
-
-    def decode(self, latents):
-        length, height, width = latents.shape[2:]
-        size = ((length - 1) * self.frames + 1, height * self.pixels, width * self.pixels)
-        if not latents.isfinite().all():
-            raise ValueError("The sampled latent is not finite.")
-        return functional.interpolate(latents[:, :3], size).movedim(1, -1).sigmoid()
-
-    def decode_tiled(self, latents, **tiles):
-        return self.decode(latents)
-
-    def temporal_compression_decode(self):
-        return self.frames
-
-    def spacial_compression_decode(self):
-        return self.pixels
 
 
 class Encoder:
     """Of text and of images."""
 
-    def tokenize(self, prompt):
+    def __init__(self, width):
+        self.width = width
+
+    def tokenize(self, prompt, images=()):
         return len(prompt)
 
     def encode_from_tokens_scheduled(self, tokens):
-        return text(tokens, attention_mask=torch.ones(1, 7, dtype=torch.long))
+        return text(tokens, self.width, attention_mask=torch.ones(1, 7, dtype=torch.long))
 
     def encode_image(self, image, crop):
         output = comfy.clip_vision.Output()
@@ -63,7 +54,12 @@ class Encoder:
         return output
 
 
-def loader(*types):
+def upscaler():
+    network = LatentUpsampler(comfy.ops.disable_weight_init, 128, 32, 1)
+    return ModelPatcher(vaes.fill(network), CPU, CPU)
+
+
+def loader(*types, **makers):
     class Loader:
         RETURN_TYPES, FUNCTION = types, "load"
 
@@ -72,11 +68,24 @@ def loader(*types):
             return {"required": {"file": ("STRING",)}}
 
         def load(self, file):
-            model, *shape = next((v for word, v in KINDS.items() if word in file), KINDS["wan"])
-            made = {"MODEL": tiny(model), "VAE": VAE(*shape)}
-            return tuple(made.get(kind, Encoder()) for kind in types)
+            model, vae, width = next(own for word, own in KINDS.items() if word in file.lower())
+            made = {"MODEL": lambda: tiny(model), "VAE": vae, **makers}
+            return tuple(made[kind]() if kind in made else Encoder(width) for kind in types)
 
     return Loader
+
+
+class Tracker:
+    """SAM 3, finding nobody."""
+
+    RETURN_TYPES, FUNCTION = ("SAM3_TRACK_DATA",), "track"
+
+    @classmethod
+    def INPUT_TYPES(cls):
+        return {"required": {"images": ("IMAGE",)}}
+
+    def track(self, images):
+        return ({"packed_masks": None, "orig_size": images.shape[1:3], "n_frames": len(images)},)
 
 
 class Spy:
@@ -99,7 +108,48 @@ class Spy:
         return (clone,)
 
 
+def _count_and_stall(network, inputs):
+    record, stall = (
+        Path(folder_paths.get_output_directory(), own) for own in ("passes", "stall at")
+    )
+    record.write_text(record.read_text() + ".")
+    if stall.exists() and len(record.read_text()) == int(stall.read_text()):
+        threading.Event().wait()
+
+
+class Stall:
+    """Counts the network's passes in output/passes, and hangs at the one in `output/stall at`."""
+
+    RETURN_TYPES, FUNCTION = ("MODEL",), "watch"
+    INPUT_TYPES = Spy.INPUT_TYPES
+
+    def watch(self, model):
+        network = model.model.diffusion_model
+        network._forward_pre_hooks.clear()  # the tiny models are built once
+        network.register_forward_pre_hook(_count_and_stall)
+        return (model,)
+
+
+class KeepLatent:
+    """The stock node cannot save a latent with sound."""
+
+    RETURN_TYPES, FUNCTION, OUTPUT_NODE = (), "keep", True
+
+    @classmethod
+    def INPUT_TYPES(cls):
+        return {"required": {"samples": ("LATENT",)}}
+
+    def keep(self, samples):
+        latent = samples["samples"]
+        streams = latent.unbind() if latent.is_nested else [latent]
+        plain = [own.as_subclass(torch.Tensor) for own in streams]
+        torch.save(plain, Path(folder_paths.get_output_directory(), "latent.pt"))
+        return ()
+
+
 NODE_CLASS_MAPPINGS = {
+    "Stall": Stall,
+    "KeepLatent": KeepLatent,
     "Spy": Spy,
     "TinyUNETLoader": loader("MODEL"),
     "TinyCheckpointLoaderSimple": loader("MODEL", "CLIP", "VAE"),
@@ -107,4 +157,8 @@ NODE_CLASS_MAPPINGS = {
     "TinyDualCLIPLoader": loader("CLIP"),
     "TinyCLIPVisionLoader": loader("CLIP_VISION"),
     "TinyVAELoader": loader("VAE"),
+    "TinyLTXAVTextEncoderLoader": loader("CLIP"),
+    "TinyLTXVAudioVAELoader": loader("VAE", VAE=vaes.ltx_sound),
+    "TinyLatentUpscaleModelLoader": loader("LATENT_UPSCALE_MODEL", LATENT_UPSCALE_MODEL=upscaler),
+    "TinySAM3_VideoTrack": Tracker,
 }

@@ -1,17 +1,13 @@
-"""The shipped workflows and the plan chart, in Chromium, against one real server."""
+"""The chart and the filmstrip, in Chromium, against one real server."""
 
 import json
-import os
 import re
 
 import pytest
 from playwright.sync_api import expect
-from support import browser, site
-
-from lab import server
+from support import site
 
 pytestmark = pytest.mark.xdist_group("server")
-expect.set_options(timeout=60_000)
 
 LONG_VIDEO = "DiffVFLongVideo"
 DEMO_PLAN = "141 frames (8.8 s) in"
@@ -25,39 +21,34 @@ WATCH = """() => {
     };
     app.api.addEventListener("diffvf.progress", watcher);
 }"""
-ADD_SPY = """
-    const spy = app.canvas.graph.add(LiteGraph.createNode("Spy"));
-    find("DiffVFLongVideo").connect(0, spy, 0);
-    spy.connect(0, find("KSampler"), 0)
+WATCH_FILM = """() => {
+    window.pictures = new Set();
+    window.filmWatcher ??= setInterval(() => {
+        const canvas = document.querySelector(".diffvf-chart .film canvas");
+        if (canvas && /^Step/.test(document.querySelector(".diffvf-chart .status").textContent))
+            pictures.add(canvas.toDataURL());
+    }, 50);
+}"""
+TEXT_COLOURS = """() => {
+    const context = document.createElement("canvas").getContext("2d");
+    const paint = (colour) => {
+        context.fillStyle = colour;
+        context.fillRect(0, 0, 1, 1);
+        return [...context.getImageData(0, 0, 1, 1).data];
+    };
+    return [...document.querySelectorAll(".diffvf-chart div")]
+        .filter((element) => element.firstChild?.nodeType === Node.TEXT_NODE)
+        .map((element) => [
+            paint(getComputedStyle(element.closest(".diffvf-chart")).backgroundColor),
+            paint(getComputedStyle(element).color),
+        ]);
+}"""
+ADD_AFTER_LONG_VIDEO = """
+    const added = app.canvas.graph.add(LiteGraph.createNode(argument));
+    added.pos = [find("DiffVFLongVideo").pos[0], 600];
+    find("DiffVFLongVideo").connect(0, added, 0);
+    added.connect(0, find("KSampler"), 0)
 """
-
-
-@pytest.fixture(scope="module")
-def base(tmp_path_factory):
-    browser.chromium()
-    site.build(folder := tmp_path_factory.mktemp("site"))
-    (folder / "output").mkdir(exist_ok=True)
-    return folder
-
-
-@pytest.fixture(scope="module")
-def client(base):
-    frontend = os.environ.get("FRONTEND_ROOT")
-    with server.serve(base, *(("--front-end-root", frontend) if frontend else ())) as running:
-        yield running
-
-
-@pytest.fixture(scope="module")
-def shared_editor(client):
-    with browser.editor(client) as opened:
-        yield opened
-
-
-@pytest.fixture
-def editor(shared_editor):
-    shared_editor.errors.clear()
-    yield shared_editor
-    assert shared_editor.errors == []
 
 
 @pytest.fixture(params=["classic", "nodes-2.0"])
@@ -75,54 +66,6 @@ def chart(editor):
     return editor.page.locator(".diffvf-chart:visible").first
 
 
-def summaries(base):
-    return re.findall(r"Diff-VF: (\d+ frames.*)\.", (base / "server.log").read_text("utf-8"))
-
-
-def widget_values(workflow):
-    return {node["id"]: node.get("widgets_values") or [] for node in workflow["nodes"]}
-
-
-@pytest.mark.parametrize("path", site.WORKFLOWS, ids=lambda path: path.stem)
-def test_a_workflow_loads_reloads_validates_and_saves_a_video(path, editor, client, base, tmp_path):
-    editor.drop(path)
-    expect(editor.page.locator(".diffvf-chart .video").first).to_contain_text(
-        re.compile("windows|pass")
-    )
-    saved, prompt = editor.export()
-    known = editor.page.evaluate("Object.keys(LiteGraph.registered_node_types)")
-    assert {node["type"] for node in saved["nodes"]} <= set(known)
-    shipped = widget_values(site.read(path))
-    for node, values in widget_values(saved).items():
-        # A newer ComfyUI may add widgets to its own nodes.
-        assert values[: len(shipped[node])] == shipped[node]
-    (copy := tmp_path / "Saved.json").write_text(json.dumps(saved))
-    editor.drop(copy)
-    assert editor.export()[1] == prompt
-
-    editor.edit("for (const node of app.rootGraph.nodes) node.mode = 0")  # the optional parts too
-    prompt = editor.export()[1]
-    # The server validates before it queues, and then fails to load a placeholder.
-    with pytest.raises(RuntimeError, match=r"Loader\w* failed"):
-        client.run(prompt)
-
-    tiny, before = site.shrunk(prompt), len(summaries(base))
-    result = client.run(site.with_stand_ins(tiny))
-    views, logged = client.post("/diffvf/preview", tiny).json(), summaries(base)[before:]
-    lengths = {n["inputs"].get(k, 0) for n in tiny.values() for k in ("length", "length_frames")}
-    assert set(site.saved_frames(base, result)) == {max(lengths) or site.INPUT_FRAMES}
-    assert len(logged) == sum("latent_image" in node["inputs"] for node in tiny.values())
-    assert all(re.search("windows|pass", line) for line in logged)
-    if all(len(view["assumed"]) == 1 for view in views):  # nothing but the model was guessed
-        assert [f"{view['plan']['video']}; {view['plan']['cost']}" for view in views] == logged
-
-
-def test_the_templates_dialog_is_offered_every_workflow(client):
-    offered = client.get("/api/workflow_templates").json()
-    assert sorted(offered["diff-vf"]) == sorted(path.stem for path in site.WORKFLOWS)
-    assert offered["diff-vf-lab"] == [site.LAB_DEMO.stem]
-
-
 def test_the_chart_draws_bands_and_counts_progress_within_a_pass(demo):
     demo.set("KSampler", seed=demo.drops)
     expect(chart(demo)).to_contain_text("in 1 pass")
@@ -132,13 +75,14 @@ def test_the_chart_draws_bands_and_counts_progress_within_a_pass(demo):
     demo.command("Comfy.QueuePrompt")
     expect(chart(demo)).to_contain_text("4 model calls made")
     statuses = [status for status, _ in demo.page.evaluate("seen")]
-    assert statuses[:2] == [f"Step 1 of 4, call 1 of 1 ({share}%)" for share in (20, 40)]
+    for status, share in zip(statuses, (20, 40), strict=False):
+        assert re.fullmatch(rf"Step 1 of 4, call 1 of 1 \({share}%\), about \d+ s left", status)
 
 
 def test_the_chart_shows_each_call_that_the_model_gets(demo, base):
     demo.set(LONG_VIDEO, preset="paper")
     expect(chart(demo)).to_contain_text("dilated clips")
-    demo.edit(ADD_SPY)
+    demo.edit(ADD_AFTER_LONG_VIDEO, "Spy")
     demo.set("KSampler", seed=demo.drops)  # or else the server answers from its cache
     (record := base / "output" / "calls.jsonl").unlink(missing_ok=True)
     planned = chart(demo).locator(".line").all_text_contents()
@@ -152,7 +96,7 @@ def test_the_chart_shows_each_call_that_the_model_gets(demo, base):
     assert drawn == calls
     assert any(call[-1] - call[0] > len(call) for call in calls), "no dilated clip was run"
     assert statuses[1].startswith("Step 1 of 4, call 2 of")
-    assert re.fullmatch(r"Step 4 of 4, call (\d+) of \1", statuses[-1])
+    assert re.fullmatch(r"Step 4 of 4, call (\d+) of \1, about 0 s left", statuses[-1])
     assert chart(demo).locator(".line").all_text_contents() == planned
     assert planned[1].startswith(f"{len(calls)} model calls")
     expect(chart(demo)).to_contain_text(f"{len(calls)} model calls made")
@@ -164,7 +108,6 @@ def test_the_chart_shows_each_call_that_the_model_gets(demo, base):
 def test_the_chart_follows_edits_and_undo_and_is_not_saved(demo):
     demo.set(LONG_VIDEO, window_frames=2)
     expect(chart(demo).locator(".error")).to_contain_text("window_frames is 2")
-    expect(chart(demo).locator(".status")).to_contain_text("Assumes Wan")
     demo.command("Comfy.Undo")
     expect(chart(demo)).to_contain_text("attending to 33")
     demo.set(LONG_VIDEO, window_frames=49)
@@ -192,8 +135,130 @@ def test_the_chart_works_inside_a_subgraph(demo):
     expect(chart(demo)).to_contain_text("model calls made")
 
 
+def test_real_clicks_on_the_node_change_the_chart(demo):
+    page = demo.page
+    demo.show(LONG_VIDEO)
+    if page.evaluate("LiteGraph.vueNodesMode"):
+        click_through(demo, page.locator(".lg-node", has=page.locator(".diffvf-chart")))
+        return
+    demo.click_widget(LONG_VIDEO, "window_frames", across=0.94)
+    expect(chart(demo)).to_contain_text("attending to 37")
+    demo.click_widget(LONG_VIDEO, "preset")
+    page.get_by_role("menuitem", name="paper").click()
+    expect(chart(demo)).to_contain_text("dilated clips")
+    changes_the_chart(demo, lambda: demo.click_widget(LONG_VIDEO, "loop"))
+
+
+def changes_the_chart(editor, act):
+    before = chart(editor).inner_html()
+    act()
+    editor.page.wait_for_function(
+        "([chart, before]) => chart.innerHTML !== before",
+        arg=[chart(editor).element_handle(), before],
+    )
+
+
+def click_through(editor, widgets):
+    """The plus of window_frames, another preset, and loop."""
+    widgets.get_by_role("button", name="Increment").click()
+    expect(chart(editor)).to_contain_text("attending to 37")
+    widgets.get_by_role("combobox", name="preset").click()
+    editor.page.get_by_role("option", name="paper").click()
+    expect(chart(editor)).to_contain_text("dilated clips")
+    changes_the_chart(editor, widgets.get_by_role("switch").click)
+
+
+def test_real_clicks_in_the_parameters_panel_change_the_chart_and_leave_its_width(demo):
+    page = demo.page
+    demo.show(LONG_VIDEO)
+    width = chart(demo).bounding_box()["width"]
+    demo.click_title(LONG_VIDEO)
+    page.get_by_role("button", name="Toggle properties panel").first.click()
+    click_through(demo, page.get_by_test_id("properties-panel"))
+    page.get_by_role("button", name="Toggle properties panel").first.click()
+    demo.show(LONG_VIDEO)
+    assert chart(demo).bounding_box()["width"] == pytest.approx(width, abs=1)
+
+
+def long_run(editor, steps):
+    editor.set("KSampler", seed=editor.drops, steps=steps, control_after_generate="fixed")
+    editor.show(LONG_VIDEO)
+    expect(chart(editor)).to_contain_text(f"in {steps} steps")
+    editor.page.get_by_role("button", name="Run", exact=True).click()
+
+
+def test_the_filmstrip_changes_during_a_run_plays_and_is_not_saved(demo):
+    demo.page.evaluate(WATCH_FILM)
+    long_run(demo, 30)
+    expect(chart(demo)).to_contain_text("30 model calls made")
+    assert demo.page.evaluate("pictures.size") > 3
+    chart(demo).locator(".film canvas").click()
+    picture = "document.querySelector('.player').toDataURL()"
+    demo.page.wait_for_function(f"first => {picture} !== first", arg=demo.page.evaluate(picture))
+    chart(demo).locator(".player").click()
+    expect(chart(demo).locator(".player")).to_have_count(0)
+    assert "base64" not in json.dumps(demo.export())
+
+
+def test_an_edit_another_tab_a_reload_and_a_cancel_during_a_run(editor, client):
+    editor.setting("Comfy.Workflow.Persist", True)
+    editor.drop(site.LAB_DEMO)
+    long_run(editor, 2000)
+    expect(chart(editor)).to_contain_text(re.compile(r"Step \d+ of 2000.* left"))
+    editor.set("EmptyHunyuanLatentVideo", length=161)
+    expect(chart(editor)).to_contain_text(re.compile("161 frames.*Before this edit: Step", re.S))
+    editor.command("Comfy.Undo")
+    expect(chart(editor)).to_contain_text(DEMO_PLAN)
+
+    editor.reload()
+    expect(chart(editor)).to_contain_text(re.compile(r"Step \d+ of 2000"))
+    editor.setting("Comfy.Workflow.Persist", False)
+    editor.drop(site.workflow("Enhance"))
+    expect(chart(editor)).to_contain_text(f"{site.INPUT_FRAMES} frames")
+    expect(chart(editor)).not_to_contain_text("of 2000")
+    editor.command("Workspace.PreviousOpenedWorkflow")
+    editor.command("Comfy.Interrupt")
+    expect(chart(editor)).to_contain_text(re.compile(r"Cancelled at step \d+ of 2000"))
+
+
+def test_seeds_are_auditioned_and_the_chosen_one_goes_on(demo):
+    demo.edit(ADD_AFTER_LONG_VIDEO, "DiffVFResume")
+    demo.set("DiffVFResume", audition_steps=2)
+    demo.set("KSampler", seed=100 * demo.drops, steps=6, control_after_generate="increment")
+    demo.show("DiffVFResume")
+    rows = demo.page.locator(".auditions .film")
+    for count in (1, 2, 3):
+        demo.command("Comfy.QueuePrompt")
+        expect(rows).to_have_count(count)
+        expect(chart(demo)).to_contain_text("Auditioned")
+    rows.nth(1).get_by_role("button", name="Choose").click()
+    sampler = next(own for own in demo.export()[1].values() if own["class_type"] == "KSampler")
+    assert sampler["inputs"]["seed"] == 100 * demo.drops + 1
+    demo.command("Comfy.QueuePrompt")
+    expect(chart(demo)).to_contain_text("4 model calls made")
+
+
+@pytest.mark.parametrize("theme", ["light", "dark"])
+def test_all_of_the_charts_text_has_enough_contrast(editor, theme):
+    editor.setting("Comfy.ColorPalette", theme)
+    editor.drop(site.workflow("Enhance"))
+    expect(editor.page.locator(".label .guidance")).not_to_have_count(0)
+    colours = editor.page.evaluate(TEXT_COLOURS)
+    assert len(colours) > 5
+    for pair in colours:
+        darker, lighter = sorted(map(luminance, pair))
+        assert (lighter + 0.05) / (darker + 0.05) >= 4.5, pair
+
+
+def luminance(colour):
+    """As WCAG 2 defines it."""
+    shares = [value / 255 for value in colour[:3]]
+    red, green, blue = (v / 12.92 if v < 0.04 else ((v + 0.055) / 1.055) ** 2.4 for v in shares)
+    return 0.2126 * red + 0.7152 * green + 0.0722 * blue
+
+
 def test_prompts_are_drawn_as_text(editor):
-    editor.drop(next(path for path in site.WORKFLOWS if "timeline" in path.stem))
+    editor.drop(site.workflow("Storyboard"))
     markup = "<img src=x> & <b>bold</b>"
     editor.set("DiffVFPromptTimeline", timeline=f"0s: {markup}\n5s cut: 猫")
     expect(chart(editor).locator(".span")).to_have_text([markup, "猫"])

@@ -3,16 +3,19 @@
 import cProfile
 import logging
 import pstats
+from fractions import Fraction
 
+import folder_paths
 import nodes
 import pytest
 from support.models import empty, text
 from support.running import long_video, sample, spied, windows
 
-from diffvf.engine.models.names import FILE_NAMES
 from diffvf.engine.ui.preview import previews
 from lab.client import Graph
+from lab.footage import Footage
 from lab.host import run
+from lab.toy.models import HILLS
 
 
 @pytest.fixture(autouse=True)
@@ -131,35 +134,122 @@ FILES = {
     "ltx-2-19b-dev": "LTX-2",
     "mochi_preview": "Mochi",
     "kandinsky5lite_t2v": "Kandinsky 5",
+    "minimax_h3_fl2va_pruned": "MiniMax H3",
+    "CogVideoX-5b": "CogVideoX",
+    "svd_xt": "SVD",
 }
 
 
-def test_the_family_is_guessed_from_the_file_name_and_said_to_be():
-    assert len(set(FILES.values())) == len(FILE_NAMES)
-    for file, family in FILES.items():
-        view = only(workflow(file))
-        assert view["assumed"] == [f"{family} (by the file name)"]
-        assert "plan" in view
+@pytest.mark.parametrize(("file", "family"), FILES.items())
+def test_a_missing_file_is_known_by_its_name_and_said_to_be(file, family):
+    view = only(workflow(file, window_frames=0))
+    assert view["assumed"] == family and view["plan"]["memory"] == ""
 
 
-def test_a_node_wired_to_nothing_shows_a_typical_plan():
-    graph = Graph()
-    graph.add("DiffVFLongVideo", preset="balanced", window_frames=0)
+def test_a_file_is_known_by_its_header_whatever_its_name(monkeypatch):
+    folders = [str(HILLS.file.parent)], {".safetensors"}
+    monkeypatch.setitem(folder_paths.folder_names_and_paths, "diffusion_models", folders)
+    graph = workflow(HILLS.file.name)
+    graph["3"]["inputs"] |= {"width": 832, "height": 480}
     view = only(graph)
-    assert view["assumed"] == ["Wan", "241 frames", "20 steps"]
-    assert view["plan"]["edges"][-1] == 241
+    assert "assumed" not in view and view["plan"]["video"].startswith("61 frames (3.8 s)")
+    assert "GB on the device" in view["plan"]["memory"]
 
 
-def test_values_are_read_through_primitives_and_switches_or_else_assumed():
+def test_what_cannot_be_known_is_not_shown():
+    assert "cannot tell the model" in only(workflow("my_finetune"))["message"]
     graph = workflow()
-    short, long = (graph.add("PrimitiveInt", value=frames) for frames in (33, 101))
-    switch = graph.add("ComfySwitchNode", switch=True, on_false=short, on_true=long)
+    graph["5"]["inputs"]["steps"] = graph.add("SomeMaths")
+    assert only(graph)["plan"]["cost"] == ""
+    graph["3"]["inputs"]["length"] = graph.add("SomeMaths")
+    assert "cannot tell the length" in only(graph)["message"]
+    del graph["5"]
+    assert "until a sampler" in only(graph)["message"]
+
+
+def test_values_are_read_through_primitives_switches_and_math():
+    graph = workflow()
+    seconds = graph.add("PrimitiveInt", value=60)
+    frames = graph.add("ComfyMathExpression", expression="a * 16 + 1", **{"values.a": seconds})
+    switch = graph.add("ComfySwitchNode", switch=True, on_false=seconds, on_true=[frames[0], 1])
     graph["3"]["inputs"]["length"] = switch
-    assert only(graph)["plan"]["edges"][-1] == 101
-    graph["3"]["inputs"]["length"] = graph["5"]["inputs"]["steps"] = graph.add("SomeMaths")
-    assert only(graph)["assumed"][1:] == ["241 frames", "20 steps"]
-    graph["2"]["inputs"]["window_frames"] = graph.add("SomeMaths")
-    assert only(graph) == {"nodes": ["2"]}
+    assert only(graph)["plan"]["video"].startswith("961 frames (60.1 s)")
+
+
+def test_seconds_are_those_of_the_saved_video():
+    graph = workflow(length=121)
+    graph.add("CreateVideo", images=graph.add("VAEDecode", samples=["5", 0]), fps=24.0)
+    assert only(graph)["plan"]["video"].startswith("121 frames (5.0 s)")
+
+
+def test_seconds_are_those_of_an_uploaded_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(folder_paths, "input_directory", str(tmp_path))
+    Footage(150, 32, 32, rate=Fraction(30)).write(tmp_path / "phone.mp4")
+    graph = workflow()
+    loaded = graph.add("LoadVideo", file="phone.mp4")
+    graph["5"]["inputs"]["latent_image"] = graph.add("DiffVFEncodeVideo", video=loaded)
+    assert only(graph)["plan"]["video"].startswith("150 frames (5.0 s)")
+
+
+def with_second_sampler(graph, model):
+    inputs = {**graph["5"]["inputs"], "model": model, "latent_image": ["5", 0], "steps": 2}
+    graph.add("KSampler", **inputs)
+    return graph
+
+
+def test_each_sampler_on_a_model_has_its_own_cost():
+    views = previews(with_second_sampler(workflow(), ["2", 0]))
+    assert [(view["nodes"], len(view["plan"]["calls"])) for view in views] == [
+        (["2"], 6),
+        (["2"], 2),
+    ]
+
+
+def test_an_expert_without_the_node_is_named():
+    (note,) = only(with_second_sampler(workflow(), ["1", 0]))["plan"]["notes"]
+    assert note.startswith("KSampler #6 has no Diff-VF node")
+
+
+@pytest.mark.parametrize("before", [True, False])
+def test_context_windows_on_the_same_model_is_an_error(before):
+    graph = workflow()
+    settings = {"context_length": 17, "context_overlap": 4, "context_schedule": "standard_static"}
+    settings |= {"context_stride": 1, "closed_loop": False, "fuse_method": "pyramid"}
+    user, source = ("2", "1") if before else ("5", "2")
+    graph[user]["inputs"]["model"] = graph.add(
+        "WanContextWindowsManual", model=[source, 0], freenoise=False, **settings
+    )
+    assert "Context Windows" in only(graph)["error"]
+
+
+@pytest.mark.parametrize(
+    ("file", "prompt", "notes"),
+    [
+        ("ltx-2-19b", 'She says "we should go home now".', ["say the prompt's line"]),
+        ("wan", 'She says "we should go home now".', []),
+        ("wan", "Shot 1: a fox. Shot 2: a hen.", ["replay the prompt's shots"]),
+        ("ltx-2-19b", "a fox", []),
+    ],
+)
+def test_an_untimed_line_or_shot_list_points_to_the_timeline(file, prompt, notes):
+    graph = workflow(file, length=161, preset="balanced", window_frames=33)
+    graph["4"]["inputs"]["text"] = prompt
+    found = only(graph)["plan"]["notes"]
+    assert len(found) == len(notes)
+    assert all(
+        own in note and "Prompt Timeline" in note for own, note in zip(notes, found, strict=True)
+    )
+
+
+def test_keyframes_are_marked_and_a_rate_that_differs_from_the_saved_one_is_noted():
+    graph = workflow("wan2.1_i2v", length=161, preset="balanced")
+    inputs = {"positive": ["4", 0], "latent": ["3", 0], "seconds": 5.0}
+    keyframe, _ = graph.add("DiffVFKeyframe", **inputs)
+    graph["5"]["inputs"] |= {"positive": [keyframe, 0], "latent_image": [keyframe, 2]}
+    plan = only(graph)["plan"]
+    assert list(plan["keyframes"]) == [20] and not plan["notes"]
+    graph.add("DiffVFDecodeVideo", samples=["5", 0], fps=24.0)
+    assert "saved at 24" in only(graph)["plan"]["notes"][0]
 
 
 def test_spans_are_labelled_with_their_prompts():
@@ -180,11 +270,15 @@ def test_spans_are_labelled_with_their_prompts():
 
 
 @pytest.mark.parametrize(
-    ("changes", "message"),
-    [({"window_frames": 2}, "window_frames is 2"), ({"length": 10**9 + 1}, "limit is 20000")],
+    ("changes", "node", "message"),
+    [
+        ({"window_frames": 2}, "#2", "window_frames is 2"),
+        ({"length": 10**9 + 1}, "#3, length", "limit is 20000"),
+    ],
 )
-def test_a_bad_setting_shows_the_error_that_the_run_would_give(changes, message):
-    assert message in only(workflow(**changes))["error"]
+def test_a_bad_setting_shows_the_runs_error_and_the_node_to_change(changes, node, message):
+    error = only(workflow(**changes))["error"]
+    assert node in error and message in error
 
 
 def test_a_cycle_ends():

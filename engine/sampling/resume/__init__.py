@@ -1,0 +1,1 @@
+"""Saving each of a run's predictions, and replaying them when the same run starts again."""

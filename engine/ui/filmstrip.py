@@ -1,0 +1,45 @@
+"""Pictures of a whole prediction, side by side in one image, from ComfyUI's own previewer."""
+
+import base64
+import io
+import math
+from typing import Any
+
+import latent_preview
+from einops import rearrange
+from torch import Tensor
+from torch.nn import functional
+
+from ..method.passes import spread
+
+# The most pictures, and the most latent pixels along each one's longer side.
+BY_FACTORS, BY_AUTOENCODER = (160, 64), (12, 32)
+
+
+class Filmstrip:
+    def __init__(self, previewer: Any) -> None:
+        self.previewer = previewer
+        is_linear = isinstance(previewer, latent_preview.Latent2RGBPreviewer)
+        self.count, self.side = BY_FACTORS if is_linear else BY_AUTOENCODER
+
+    @classmethod
+    def of(cls, patcher: Any, needed: bool) -> "Filmstrip | None":
+        """None if previews are off, unless pictures are `needed`."""
+        own = patcher.model.latent_format
+        previewer = latent_preview.get_previewer(patcher.load_device, own)
+        if previewer is None and needed and own.latent_rgb_factors is not None:
+            factors = own.latent_rgb_factors, own.latent_rgb_factors_bias
+            previewer = latent_preview.Latent2RGBPreviewer(*factors, own.latent_rgb_factors_reshape)
+        return previewer and cls(previewer)
+
+    def __call__(self, video: Tensor) -> dict[str, Any]:
+        """From the first video of [B, C, T, H, W]. One call decodes all of the pictures."""
+        latents = spread(range(video.shape[2]), self.count, 0.5)
+        shrink = math.ceil(max(video.shape[3:]) / self.side)
+        small = functional.avg_pool2d(video[0, :, latents].float(), shrink, ceil_mode=True)
+        row = rearrange(small, "c t h w -> 1 c h (t w)")
+        takes_video = isinstance(self.previewer, latent_preview.TAEHVPreviewerImpl)
+        image = self.previewer.decode_latent_to_preview(row[:, :, None] if takes_video else row)
+        image.save(file := io.BytesIO(), "JPEG", quality=85)
+        data = base64.b64encode(file.getvalue()).decode()
+        return {"latents": latents, "image": f"data:image/jpeg;base64,{data}"}

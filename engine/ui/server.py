@@ -1,0 +1,54 @@
+"""ComfyUI's server, if there is one, and the workflow that it is running."""
+
+import sys
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from comfy_execution.utils import get_executing_context
+
+from .graph import Graph
+
+POLL_SECONDS = 0.5
+
+
+def running_server() -> Any:
+    """None where ComfyUI is used as a library."""
+    return getattr(getattr(sys.modules.get("server"), "PromptServer", None), "instance", None)
+
+
+@dataclass(frozen=True)
+class Queued:
+    prompt_id: str
+    graph: Graph
+    node: str  # the one that is running
+    workflow: str | None  # its id in the editor
+    client: str | None
+
+    @classmethod
+    def now(cls) -> "Queued | None":
+        server, context = running_server(), get_executing_context()
+        if server and context:
+            for _, prompt_id, prompt, extra, *_ in server.prompt_queue.get_current_queue_volatile()[
+                0
+            ]:
+                if prompt_id == context.prompt_id:
+                    workflow = (extra.get("extra_pnginfo") or {}).get("workflow", {}).get("id")
+                    return cls(
+                        prompt_id, Graph(prompt), context.node_id, workflow, server.client_id
+                    )
+        return None
+
+    def when_it_ends(self, act: Callable[[set[str]], None]) -> None:
+        """Calls `act` with the names of the workflow's events. ComfyUI has no hook for that."""
+        queue = running_server().prompt_queue
+
+        def wait() -> None:
+            while any(own[1] == self.prompt_id for own in queue.get_current_queue_volatile()[0]):
+                time.sleep(POLL_SECONDS)
+            for entry in queue.get_history(self.prompt_id).values():
+                act({name for name, _ in entry["status"]["messages"]})
+
+        threading.Thread(target=wait, daemon=True).start()

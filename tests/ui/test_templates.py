@@ -1,0 +1,104 @@
+"""The shipped workflows, and those of earlier releases, in Chromium against a real server."""
+
+import json
+import re
+
+import numpy
+import pytest
+from playwright.sync_api import expect
+from support import site
+from support.files import Played
+
+from lab.footage import Footage
+
+pytestmark = pytest.mark.xdist_group("templates")
+PLAN = re.compile("windows|pass")
+
+
+def summaries(base):
+    return re.findall(r"Diff-VF: (\d+ frames.*)\.", (base / "server.log").read_text("utf-8"))
+
+
+def widget_values(workflow):
+    return {node["id"]: node.get("widgets_values") or [] for node in workflow["nodes"]}
+
+
+def opened_whole(editor, path):
+    """Returns the workflow as the editor would save it."""
+    editor.drop(path)
+    expect(editor.page.locator(".diffvf-chart .video").first).to_contain_text(PLAN)
+    saved, _ = editor.export()
+    known = editor.page.evaluate("Object.keys(LiteGraph.registered_node_types)")
+    assert {node["type"] for node in saved["nodes"]} <= set(known)
+    stored = site.read(path)
+    assert len(saved["links"]) == len(stored["links"])
+    for node, values in widget_values(saved).items():
+        before = widget_values(stored)[node]
+        assert values[: len(before)] == before  # a later release may add widgets
+    return saved
+
+
+def run_small(editor, client, base):
+    """With the optional parts too. Every sampler must do what its chart says."""
+    editor.edit("for (const node of app.rootGraph.nodes) node.mode = 0")
+    prompt = editor.export()[1]
+    # The server validates before it queues, and then fails to load a placeholder.
+    with pytest.raises(RuntimeError, match=r"Loader\w* failed"):
+        client.run(prompt)
+    tiny, before = site.shrunk(prompt), len(summaries(base))
+    result = client.run(site.with_stand_ins(tiny))
+    plans = [view["plan"] for view in client.post("/diffvf/preview", tiny).json()]
+    logged = summaries(base)[before:]
+    assert len(logged) == sum("latent_image" in node["inputs"] for node in tiny.values())
+    assert [f"{plan['video']}; {plan['cost']}" for plan in plans] == logged
+    videos = [Played(file) for file in site.saved_files(base, result.outputs)]
+    assert {len(video.frames) for video in videos} == {int(logged[0].split()[0])}
+    return videos, prompt
+
+
+@pytest.mark.parametrize("path", site.WORKFLOWS, ids=lambda path: path.stem)
+def test_a_workflow_loads_reloads_validates_and_saves_a_video(path, editor, client, base, tmp_path):
+    saved = opened_whole(editor, path)
+    prompt = editor.export()[1]
+    (copy := tmp_path / "Saved.json").write_text(json.dumps(saved))
+    editor.drop(copy)
+    assert editor.export()[1] == prompt
+
+    (video, *_), prompt = run_small(editor, client, base)
+    kinds = {node["class_type"]: node["inputs"] for node in prompt.values()}
+    if "PrimitiveFloat" in kinds:
+        assert video.seconds == pytest.approx(kinds["PrimitiveFloat"]["value"], abs=0.75)
+    assert bool(video.tracks) == ("LoadVideo" in kinds or "audio_vae" in kinds["DiffVFDecodeVideo"])
+
+
+@pytest.mark.parametrize("path", site.RELEASED, ids=lambda path: f"{path.parent.name} {path.stem}")
+def test_a_workflow_of_an_earlier_release_opens_whole_and_runs(path, editor, client, base):
+    opened_whole(editor, path)
+    run_small(editor, client, base)
+
+
+@pytest.mark.parametrize(("name", "frames"), [("Enhance", 150), ("Extend", 241)])
+def test_an_uploaded_phone_video_keeps_its_frames_rate_framing_and_sound(
+    name, frames, editor, client, base, tmp_path
+):
+    source = Played(Footage(150, 36, 64).write(tmp_path / f"phone {name}.mp4"))
+    editor.drop(site.workflow(name))
+    with editor.page.expect_file_chooser() as chooser:
+        editor.click_widget("LoadVideo", "upload")
+    chooser.value.set_files(source.path)
+    expect(editor.page.locator(".diffvf-chart .video").first).to_contain_text(
+        f"{frames} frames ({frames / 30:.1f} s)"
+    )
+    result = client.run(site.with_the_lab_model(editor.export()[1]))
+    (saved,) = map(Played, site.saved_files(base, result.outputs))
+    assert saved.pixels.shape == (frames, 64, 36, 3) and saved.rate == 30
+    assert saved.packets == source.packets
+    # The source's red rises to the right and its green downward, so a crop or a turn would show.
+    error = numpy.abs(saved.pixels[:150, ..., :2] - source.pixels[..., :2]).mean()
+    assert error < (2 if name == "Extend" else 20)
+
+
+def test_the_templates_dialog_is_offered_every_workflow(client):
+    offered = client.get("/api/workflow_templates").json()
+    assert sorted(offered["diff-vf"]) == sorted(path.stem for path in site.WORKFLOWS)
+    assert offered["diff-vf-lab"] == [site.LAB_DEMO.stem]
