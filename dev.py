@@ -34,11 +34,11 @@ HOST_ARCHIVE = (
 PACKAGES = {
     "demo": [],
     "train": [],
-    "bench": ["matplotlib"],
+    "bench": ["matplotlib", "ray"],
     "compare": ["opencv-python-headless"],
     "test": [
         *("ruff", "mypy", "pytest", "pytest-xdist", "hypothesis", "playwright"),
-        *("matplotlib", "opencv-python-headless", "setuptools>=77"),
+        *("matplotlib", "opencv-python-headless", "ray", "setuptools>=77"),
     ],
 }
 

@@ -15,6 +15,7 @@ const CHARTS = {
   DiffVFTemporalExtendedSampler: { height: 160, lanes: [attention, clips, time] },
   DiffVFLocalGlobalFuse: { height: 160, lanes: [curves] },
   DiffVFSkipResidualGuidance: { height: 160, lanes: [curves] },
+  DiffVFWorkers: { height: 200, lanes: [windows, time] },
   [RESUME]: { height: 280, lanes: [time] },
 };
 const WIDTH = 400;

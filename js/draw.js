@@ -202,7 +202,7 @@ export function draw(root, lanes, view, views) {
     root.replaceChildren(html(error ? "message error" : "message", text), html("status"));
     return;
   }
-  const figures = [...costs(views), plan.memory].filter(Boolean);
+  const figures = [...costs(views), plan.memory, plan.devices].filter(Boolean);
   const lines = [html("line video", plan.video), ...figures.map((text) => html("line", text))];
   for (const line of lines) line.title = line.textContent;
   const notes = [...new Set(views.flatMap((own) => own.plan?.notes ?? []))].map((note) => html("note", note));

@@ -13,7 +13,7 @@ from pathlib import Path
 from . import PACK
 from .client import Client
 
-SHIPPED = ("__init__.py", "pyproject.toml", "engine", "nodes", "js", "workflows")
+SHIPPED = ("__init__.py", "worker.py", "pyproject.toml", "engine", "nodes", "js", "workflows")
 START_SECONDS = 300
 
 
@@ -37,7 +37,7 @@ def install_lab(base: Path) -> None:
         shutil.copy(file, base / "models/diffusion_models")
 
 
-def _free_port() -> int:
+def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
 
@@ -45,7 +45,7 @@ def _free_port() -> int:
 @contextmanager
 def serve(base: Path, *options: str) -> Iterator[Client]:
     """Runs ComfyUI on the folder `base` until the block ends. Its log is `base/server.log`."""
-    port, log = _free_port(), base / "server.log"
+    port, log = free_port(), base / "server.log"
     command = [
         *(sys.executable, str(Path(os.environ["COMFYUI_PATH"], "main.py"))),
         *("--listen", "127.0.0.1", "--port", str(port), "--base-directory", str(base)),

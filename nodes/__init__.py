@@ -29,6 +29,7 @@ class Extension(ComfyExtension):
         from .skip_residual_guidance import SkipResidualGuidance
         from .temporal_extended_sampler import TemporalExtendedSampler
         from .weighted_window_sampler import WeightedWindowSampler
+        from .workers import Workers
 
         add_routes()
         return [
@@ -45,4 +46,5 @@ class Extension(ComfyExtension):
             EncodeVideo,
             DecodeVideo,
             Resume,
+            Workers,
         ]

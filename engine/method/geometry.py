@@ -1,6 +1,7 @@
 """From sizes in frames, as the nodes take them, to sizes in latents."""
 
 import math
+from dataclasses import replace
 
 from .bands import REPEATS, Band
 from .passes import Limits
@@ -106,3 +107,12 @@ def limits_of(band: Band, model: Traits) -> Limits:
     margin, shared = math.ceil(band.window / MARGINS_PER_WINDOW), math.ceil(band.anchors / REPEATS)
     longest = min(int(band.window * model.pass_windows), LONGEST_PASS)
     return Limits(max(longest, 3 * margin + shared), margin, shared)
+
+
+def for_passes(limits: Limits, count: int, geometry: Geometry) -> Limits:
+    """Short enough to give `count` passes, but never shorter than a window and its anchors."""
+    repeated = 2 * limits.margin + limits.shared
+    longest = math.ceil((geometry.length - repeated) / count) + repeated
+    return replace(
+        limits, longest=min(limits.longest, max(longest, geometry.window + limits.shared))
+    )

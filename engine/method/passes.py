@@ -82,7 +82,7 @@ class Splitter:
         return self.geometry.loop and not self.kept.issuperset(opening)
 
     def _evened(self, runs: Sequence[range], shot: range, shared: Sequence[int]) -> Iterator[range]:
-        """Widened until their passes are equally long, so that several GPUs can share them."""
+        """Widened until their passes are equally long. On several GPUs, a short one only waits."""
 
         def size(run: range) -> int:
             return len(run) + sum(i not in run for i in self._anchors(run, shot, shared))

@@ -8,7 +8,7 @@ from dataclasses import replace
 from . import presets, skip_residual
 from .calls import Call
 from .clips import a_few, dilated, under_each_prompt
-from .geometry import LONGEST_PASS, band_of, geometry_of, limits_of, window_latents
+from .geometry import LONGEST_PASS, band_of, for_passes, geometry_of, limits_of, window_latents
 from .passes import Splitter
 from .plan import Job, Plan
 from .settings import TRAINED, Clips, Fusion, GuidanceMode, Preset, Settings, Weighting, Windows
@@ -38,6 +38,8 @@ def _in_bands(plan: Plan, windows: Windows) -> Plan:
     job, geometry = plan.job, plan.geometry
     band, fuse = band_of(windows, geometry, job.model), plan.settings.fuse
     limits = limits_of(band.with_anchors(fuse.strength if fuse else 0), job.model)
+    if (workers := plan.settings.workers) and workers.min_passes > 1:
+        limits = for_passes(limits, workers.min_passes, geometry)
     given, together = sorted(job.given), job.prompts_share_a_pass
     passes = Splitter(geometry, limits, job.parts, job.kept, given, together).passes()
     notes = list(plan.notes)

@@ -112,12 +112,13 @@ def expand(
         )
     reuse = FAST_TOLERANCE if fast else 0.0
     windows = replace(values.windows, frames=window_frames, loop=long_video.loop, reuse=reuse)
-    return Settings(
-        _merged(values.noise, settings.noise),
-        _merged(windows, settings.windows),
-        _merged(values.dilation, settings.dilation) if has_global_path else None,
-        _merged(values.fuse, settings.fuse) if has_global_path else None,
-        settings.guidance,
+    return replace(
+        settings,
+        noise=_merged(values.noise, settings.noise),
+        windows=_merged(windows, settings.windows),
+        dilation=_merged(values.dilation, settings.dilation) if has_global_path else None,
+        fuse=_merged(values.fuse, settings.fuse) if has_global_path else None,
+        long_video=None,
     )
 
 

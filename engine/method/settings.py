@@ -111,6 +111,11 @@ class Resume:
 
 
 @dataclass(frozen=True)
+class Workers:
+    min_passes: int = 1
+
+
+@dataclass(frozen=True)
 class Settings:
     noise: Noise | None = None
     windows: Windows | None = None
@@ -119,3 +124,4 @@ class Settings:
     guidance: Guidance | None = None
     long_video: LongVideo | None = None
     resume: Resume | None = None
+    workers: Workers | None = None

@@ -51,8 +51,6 @@ class Family(Traits):
     guided: Callable[[Cond, int], Sequence[int]] = lambda cond, tokens: ()
     # The cond as ComfyUI should count its memory, for a call that is some latents shorter.
     shortened: Callable[[Cond, int], Cond] = lambda cond, latents: cond
-    batches: bool = True  # several calls may share one pass of the model
-    unbatched: tuple[str, ...] = ()  # conds with which the model fails on a larger batch
     tokens: type[Tokens] | None = None  # how its blocks attend in bands
     given: Callable[[Cond], Sequence[int]] = concatenated  # the slots that show a given frame
     # Why a cond, or the noise mask, rules out bands.

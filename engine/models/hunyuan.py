@@ -128,7 +128,6 @@ HUNYUAN = Family(
     24,
     CAUSAL_4,
     {"guiding_frame_index": rules.only_at_start},
-    unbatched=("attention_mask", "guiding_frame_index", "ref_latent"),
     tokens=HunyuanTokens,
     pass_windows=4,
 )

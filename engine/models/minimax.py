@@ -220,7 +220,6 @@ FAMILIES = {
         audio=SOUND,
         longest_seconds=362 / FPS,
         obstacle=_obstacle,
-        batches=False,
         tokens=MiniMaxTokens,
         pass_windows=4,
         given=_given,

@@ -8,7 +8,7 @@ from .rules import Timed
 COGVIDEO = Family("CogVideoX", 49, 8, CAUSAL_4)
 COGVIDEO_1_5 = Family("CogVideoX 1.5", 81, 16, CAUSAL_4, window_multiple=2)
 # A U-Net does not say whether it has motion layers, so it has no trained length of its own.
-UNET = Family("U-Net", None, 8, Timebase(), axis=0, batches=False)
+UNET = Family("U-Net", None, 8, Timebase(), axis=0)
 
 
 FAMILIES = {
@@ -26,7 +26,6 @@ FAMILIES = {
         24,
         CAUSAL_4,
         {"condition": Timed(2)},
-        batches=False,
         no_dilation="it restores each frame from its neighbours",
     ),
     "SVD_img2vid": Family(

@@ -4,7 +4,6 @@ import copy
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import comfy.conds
 import torch
 from comfy.context_windows import IndexListContextWindow
 from comfy.samplers import add_area_dims
@@ -148,22 +147,3 @@ class CondCutter:
             device: self._control(clone, view) for device, clone in control.multigpu_clones.items()
         }
         return own
-
-
-def can_be_areas(conds: Sequence[list[Cond] | None], unbatched: Sequence[str] = ()) -> bool:
-    alone = {"area", "mask", "default", "control", "gligen", *unbatched}
-    return not any(alone & cond.keys() for entries in conds for cond in entries or ())
-
-
-def confined(cond: Cond, shape: torch.Size, offset: int) -> Cond:
-    """`cond` for a call of `shape` that lies at `offset` on axis 2 of a larger tensor."""
-    # ComfyUI would cut a noise-shaped cond to the area, but these are the call's size already.
-    values = {
-        key: comfy.conds.CONDRegular(value.cond)
-        if isinstance(value, comfy.conds.CONDNoiseShape)
-        else value
-        for key, value in cond["model_conds"].items()
-    }
-    # Conds that differ in a constant are never batched. Patches read a batch as positive, negative.
-    values["diffvf_area"] = comfy.conds.CONDConstant(offset)
-    return {**cond, "model_conds": values, "area": (*shape[2:], offset, *[0] * (len(shape) - 3))}

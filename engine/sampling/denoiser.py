@@ -10,7 +10,7 @@ from ..method.calls import Call
 from ..method.plan import Plan, Step, Tie
 from ..models.layout import Layout
 from .events import Listener
-from .executor import Executor, Request, Work
+from .executors.interface import Executor, Request, Work
 from .global_path import Blend, Correct
 from .local_path import LocalPath
 
@@ -32,7 +32,7 @@ class Denoiser:
         windows, calls = step.windows, step.calls
         local = self.local[tuple(windows)]
         outputs = [local.blank() for _ in request.conds]
-        wanted = [n for n, conds in enumerate(request.conds) if conds is not None]
+        wanted = request.branches
 
         def answers() -> Iterator[tuple[Call, list[list[Tensor]]]]:
             works = [

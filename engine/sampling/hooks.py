@@ -19,6 +19,7 @@ from ..method.settings import Settings
 from ..models.family import Cond
 from ..models.table import family_of
 from .events import Listener
+from .executors.team import Team
 from .hybrid_noise import with_hybrid_noise
 from .other_patches import refuse_context_windows, refuse_hidden_timelines
 from .prepare import KEY, keyframes_of, layout_of, levels_of, prepare, with_lines_said_once
@@ -66,7 +67,7 @@ def sample(
     patcher = guider.model_patcher
     inputs, planner = _arranged(guider, latent_shapes, Start(noise, latent, mask), sigmas.tolist())
     start, layout = inputs.start, inputs.layout
-    run = Run(planner, inputs, patcher, guider.model_options[LISTENER](patcher, seed))
+    run = Run(planner, inputs, Team(guider), guider.model_options[LISTENER](patcher, seed))
     if resume := guider.model_options[KEY].resume:
         name = name_of_run(guider, run.plan, start, inputs.conds, sampler, sigmas, seed)
         run.replay = Replay(name, resume)
@@ -133,7 +134,11 @@ def _hooked(guider: Any, run: Run, conds: dict[str, list[Cond]]) -> Iterator[Non
     add_wrapper_with_key(WrappersMP.SAMPLER_SAMPLE, KEY, run.start, options, True)
     guider.model_options, guider.conds = options, _copied(conds)
     try:
-        yield
+        with run.team:
+            run.team.gather(
+                run.plan, run.layout, run.needs.device - guider.model_patcher.model_size()
+            )
+            yield
     finally:
         guider.model_options, guider.conds = original
 

@@ -2,13 +2,14 @@
 
 import copy
 import inspect
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 from comfy.patcher_extension import WrappersMP
 
 from ..method.slices import take
-from ..models.family import Family
+from ..models.family import Cond, Family
 from ..models.layout import Layout
 from ..models.view import View
 from .conds import host_window
@@ -89,16 +90,15 @@ def obstacle_to_bands(patcher: Any, family: Family) -> str | None:
     return None
 
 
-def calls_at_once(options: Options) -> int:
-    """One for each device, unless another patch may need to know which call it is in."""
-    inner = options["transformer_options"]
-    wrappers = {
-        key for kind in PER_CALL_WRAPPERS for key in inner.get("wrappers", {}).get(kind, ())
-    }
-    patched = inner.get("patches") or inner.get("patches_replace")
-    if patched or wrappers - {"torch.compile"} or "model_function_wrapper" in options:
-        return 1
-    return len(options.get("multigpu_clones", [None]))
+def needs_one_device(patcher: Any, options: Options, conds: Sequence[Cond]) -> str | None:
+    """The name of a patch whose state or weights cannot serve two calls at once."""
+    if getattr(options["transformer_options"].get("easycache"), "name", None) == "EasyCache":
+        return "EasyCache"
+    if any(cond.get("hooks") for cond in conds):
+        return "a hook on a prompt, such as a LoRA for one span"
+    for holder in patcher.model_patches_models():
+        return f"the model patch {type(holder.model).__name__}"
+    return None
 
 
 class OtherPatches:

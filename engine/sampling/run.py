@@ -13,7 +13,9 @@ from ..models.levels import noise_level
 from .attention.blocks import AttentionBypassed
 from .denoiser import Denoiser
 from .events import Listener
-from .executor import LocalExecutor, Request, Work, indexed
+from .executors.interface import Request, Work, indexed
+from .executors.local import LocalExecutor
+from .executors.team import Team
 from .memory import Memory
 from .resume.replay import Replay
 from .source_guidance import SourceGuidance
@@ -25,9 +27,10 @@ class Run:
     """All that changes while sampling. It is ComfyUI's context handler, so it gets every step."""
 
     def __init__(
-        self, prepare: Callable[..., Plan], inputs: Staged, patcher: Any, listener: Listener
+        self, prepare: Callable[..., Plan], inputs: Staged, team: Team, listener: Listener
     ) -> None:
-        self.prepare, self.listener = prepare, listener
+        self.prepare, self.team, self.listener = prepare, team, listener
+        patcher = team.patcher
         self.layout = layout = inputs.layout
         self.plan = plan = prepare()
         self.model = patcher.model
@@ -56,10 +59,11 @@ class Run:
         self.guider, self.latent = guider, latent
         self.skipper = StepSkipper(self.plan, guider)
         self.memory.add_held_back(guider, noise, latent, mask, extra.get("seed"))
-        self._follow_plan()
-        if self.guidance:
-            self.guidance.start(sigmas, noise, latent, mask)
-        return executor(guider, sigmas, extra, callback, noise, latent, mask, *args)
+        with self.team.current:  # its threads end before ComfyUI cleans the model up
+            self._follow_plan()
+            if self.guidance:
+                self.guidance.start(sigmas, noise, latent, mask)
+            return executor(guider, sigmas, extra, callback, noise, latent, mask, *args)
 
     def _follow_plan(self) -> None:
         if self.plan.splits:
@@ -74,14 +78,15 @@ class Run:
         end = tuple(range(layout.length - self.plan.geometry.window, layout.length))
         prompts = indexed(conds)
         for part in range(len(self.plan.parts)):
-            executor.inputs(prompts, latent, Work(layout.view(Call(end, (), part))))
+            work = Work(layout.view(Call(end, (), part)))
+            executor.conds(prompts, work, executor.streams(latent, work))
         keys = ", ".join(sorted(cutter.left_to_host))
         if keys and self.plan.band:
             self.plan = self.prepare(obstacle=f"only the model knows how to cut {keys}")
         if keys and self.plan.clips:
             note = f"{layout.family.name} gets no dilated clips: only it knows how to cut {keys}."
             self.plan = replace(self.plan, clips=[], notes=[*self.plan.notes, note])
-        return Denoiser(self.plan, layout, executor, latent)
+        return Denoiser(self.plan, layout, self.team.executor(executor), latent)
 
     def should_use_context(self, *request: Any) -> bool:
         return bool(self.denoiser or self.guidance or self.replay)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ..method.extrapolation import Trend
 from ..method.plan import Plan
-from .executor import Request
+from .executors.interface import Request
 
 FEWEST_STEPS = 10  # with fewer, every step changes the video too much
 LONGEST_SKIP = 2

@@ -42,8 +42,6 @@ def saved_fps(dry: DryRun) -> float | None:
         if dry.graph.kind(node) in SAVERS:
             with suppress(Unknown):
                 return dry.value(node, "fps") or None
-            with suppress(Unknown):
-                return dry_latent.rate_of_file(dry, dry.graph.source(node, ("fps",)))
     return None
 
 

@@ -103,6 +103,14 @@ class Chart:
         device, ram = (math.ceil(own / 1e9) for own in (self.needs.device, self.needs.ram))
         return f"About {device} GB on the device and {ram} GB of RAM, besides the text encoder"
 
+    def devices(self) -> str:
+        if not self.plan.settings.workers:
+            return ""
+        if not self.plan.splits:
+            return "One window keeps one GPU busy"
+        calls = min((len(step.calls) for step in self.working), default=0)
+        return f"Keeps {_count(calls, 'GPU')} busy at CFG 1, and {2 * calls} above it"
+
     def data(self, prompts: Mapping[Span, str]) -> dict[str, Any]:
         """Times are latents, and `edges` holds the frame at which each latent starts."""
         plan = self.plan
@@ -110,6 +118,7 @@ class Chart:
             "video": self.video(),
             "cost": self.cost(),
             "memory": self.memory(),
+            "devices": self.devices(),
             "notes": self.notes,
             "fps": self.fps,
             "edges": [

@@ -106,9 +106,9 @@ def _new(dry: "DryRun", node: str, frames: int) -> DryLatent:
     return found.showing(*shown) if shown else found
 
 
-def _loaded(dry: "DryRun", node: str | None) -> source.Source:
+def _loaded(dry: "DryRun", node: str) -> source.Source:
     """The file that goes into `node`."""
-    loader = node and dry.graph.source(node, ("video",))
+    loader = dry.graph.source(node, ("video",))
     if not loader or dry.graph.kind(loader) != "LoadVideo":
         raise Unknown("the length")
     name = dry.value(loader, "file")
@@ -118,7 +118,7 @@ def _loaded(dry: "DryRun", node: str | None) -> source.Source:
     return _source(path, os.path.getmtime(path), dry.family.timebase)
 
 
-def rate_of_file(dry: "DryRun", node: str | None) -> float:
+def rate_of_file(dry: "DryRun", node: str) -> float:
     return float(_loaded(dry, node).timing.rate)
 
 

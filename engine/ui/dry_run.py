@@ -12,7 +12,7 @@ from comfy_execution.graph_utils import is_link
 from ..models import names
 from ..models.family import Cond, Family
 from ..models.table import FAMILIES, family_of
-from .dry_latent import DryLatent, frames_of_file, latent_from
+from .dry_latent import DryLatent, frames_of_file, latent_from, rate_of_file
 from .dry_model import BareModel, Unknown, bare_model
 from .graph import MODEL_INPUTS, PATCHES, Graph
 
@@ -25,7 +25,7 @@ VALUE_NODES = (
     *("BasicScheduler", "BetaSamplingScheduler", *names.SCHEDULE_NODES),
     *("ManualSigmas", "SplitSigmas", "SplitSigmasDenoise", "ComfyMathExpression"),
 )
-FRAME_COUNT = 2  # among the outputs of Get Image Size
+FRAME_COUNT = FRAME_RATE = 2  # among the outputs of Get Image Size and Get Video Components
 PROMPT_INPUTS = ("guider", "positive", "conditioning")
 # What a prompt node gets in the place of each input that has no bearing on the plan.
 STAND_INS = {"negative": [], "image": [None], "prefix": ""} | dict.fromkeys(
@@ -137,6 +137,8 @@ class DryRun:
             return {"samples": torch.empty(1, 1, *shape, device="meta")}
         if (self.graph.kind(source), output) == ("GetImageSize", FRAME_COUNT):
             return frames_of_file(self, source)
+        if (self.graph.kind(source), output) == ("GetVideoComponents", FRAME_RATE):
+            return rate_of_file(self, source)
         if self.graph.kind(source) not in VALUE_NODES:
             raise Unknown(what or f"the value of {name}")
         has_model = "model" in self.graph.inputs(source)

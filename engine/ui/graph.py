@@ -10,7 +10,7 @@ from comfy_execution.graph_utils import is_link
 PATCHES = (
     *("DiffVFLongVideo", "DiffVFHybridNoiseInit", "DiffVFWeightedWindowSampler"),
     *("DiffVFTemporalExtendedSampler", "DiffVFLocalGlobalFuse", "DiffVFSkipResidualGuidance"),
-    "DiffVFResume",
+    *("DiffVFResume", "DiffVFWorkers"),
 )
 PRIMITIVES = {
     f"Primitive{kind}" for kind in ("Int", "Float", "Boolean", "String", "StringMultiline")
@@ -102,6 +102,9 @@ class Graph:
     def patches(self, node: str) -> list[str]:
         """The Diff-VF nodes that the model of `node` has passed through, last first."""
         return [n for n in self.upstream(node, MODEL_INPUTS) if self.kind(n) in PATCHES]
+
+    def has_several_devices(self, node: str) -> bool:
+        return "MultiGPU_WorkUnits" in map(self.kind, self.upstream(node, MODEL_INPUTS))
 
     def samplers(self) -> list[str]:
         return [node for node in self.prompt if "latent_image" in self.inputs(node)]

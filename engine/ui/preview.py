@@ -9,9 +9,11 @@ from aiohttp import web
 
 from ..editing.hand_over import SOURCE_SHOWS, Start, received
 from ..models.layout import Layout
+from ..sampling.executors.team import wants_cluster
 from ..sampling.memory import Memory
 from ..sampling.other_patches import refuse_context_windows
 from ..sampling.prepare import keyframes_of, layout_of, levels_of, prepare, with_lines_said_once
+from ..sampling.workers import cluster
 from . import advice, dry_latent
 from .dry_model import Unknown
 from .dry_run import DryRun
@@ -57,6 +59,9 @@ def _plan(dry: DryRun) -> dict[str, Any]:
     keyframes = keyframes_of(dry.conds, start, layout)
     conds = with_lines_said_once(dry.model, layout, conds, sigmas, start, keyframes)
     plan = prepare(dry.model, layout, conds, sigmas, start, keyframes)
+    if wants_cluster(dry.model, plan) and not dry.graph.has_several_devices(dry.node):
+        cluster.require_ray()
+        cluster.address()
     weights, needs = dry.bare.weight_bytes, None
     if weights and dry.latent.pixels:
         needs = Memory(plan, layout).needs(dry.model.model, weights, {})

@@ -89,6 +89,9 @@ class LabVAE:
     def decode(self, latents: Tensor) -> Tensor:
         return to_pixels(decode(Wan21().process_in(latents)))
 
+    def decode_tiled(self, latents: Tensor, **tiles: int) -> Tensor:
+        return self.decode(latents)
+
 
 class LabTextEncoder:
     """What the stock nodes ask of a CLIP. It knows ACTIONS and LIGHTS, and ignores other words."""

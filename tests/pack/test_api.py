@@ -29,6 +29,7 @@ INPUTS = {
     "DiffVFEncodeVideo": "video vae short_side audio_vae",
     "DiffVFDecodeVideo": "samples vae audio_vae audio fps crf",
     "DiffVFResume": "model audition_steps max_gigabytes",
+    "DiffVFWorkers": "model min_passes",
 }
 SCHEMAS = [node.GET_SCHEMA() for node in asyncio.run(diffvf.comfy_entrypoint().get_node_list())]
 
@@ -40,7 +41,7 @@ def test_node_ids_and_the_names_and_order_of_their_inputs():
 @pytest.mark.parametrize("schema", SCHEMAS, ids=lambda schema: schema.node_id)
 def test_every_input_has_a_tooltip_and_a_place_on_the_help_page(schema):
     page = (PACK / "js/docs" / schema.node_id / "en.md").read_text(encoding="utf-8")
-    assert re.findall(r"^\| `(\w+)` \|", page, re.MULTILINE) == [item.id for item in schema.inputs]
+    assert re.findall(r"^- `(\w+)`:", page, re.MULTILINE) == [item.id for item in schema.inputs]
     assert all(item.tooltip for item in schema.inputs)
     assert schema.search_aliases
 

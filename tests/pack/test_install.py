@@ -7,10 +7,11 @@ import zipfile
 
 import pytest
 from support import site
+from support.files import Played
 
 from lab import PACK, demo, server
 
-pytestmark = pytest.mark.xdist_group("server")
+pytestmark = pytest.mark.xdist_group("install")
 
 RUNTIME = set(server.SHIPPED) - {"pyproject.toml"}
 ABOUT = ("pyproject.toml", "README.md", "CHANGELOG.md", "LICENSE")
@@ -58,6 +59,7 @@ def test_the_wheel_makes_a_long_video_once_linked_into_custom_nodes(wheel, tmp_p
     latent = graph.add("EmptyHunyuanLatentVideo", width=64, height=64, length=65, batch_size=1)
     graph.save("long", graph.sample(graph.long_video(), latent))
     with server.serve(tmp_path) as client:
-        assert site.saved_frames(tmp_path, client.run(graph)) == [65]
+        (file,) = site.saved_files(tmp_path, client.run(graph).outputs)
+        assert len(Played(file).frames) == 65
         assert "/extensions/diff-vf/chart.js" in client.get("/extensions").json()
     assert "65 frames (4.1 s) in" in (tmp_path / "server.log").read_text("utf-8")

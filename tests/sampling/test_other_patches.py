@@ -91,12 +91,8 @@ def with_second_device(model, name):
     return model, clone
 
 
-ONE_AT_A_TIME = ("hunyuan replace", "hunyuan custom", "minimax", "seedvr2", "svd", "unet")
-ONE_AT_A_TIME += ("ltxv guides", "ltx-2 guides")  # their calls hold unequal numbers of guides
-
-
 @pytest.mark.parametrize("preset", ["balanced", "windows"])
-@pytest.mark.parametrize("name", [name for name in SCENES if name not in ONE_AT_A_TIME])
+@pytest.mark.parametrize("name", SCENES)
 def test_two_devices_share_the_calls_at_cfg_1(name, preset):
     scene, threads = SCENES[name], Counter()
     patch = partial(long_video, preset=preset, window_frames=scene.frames(4))

@@ -1,7 +1,9 @@
 """ComfyUI's frontend in Chromium."""
 
+import json
 import os
 import shutil
+import uuid
 from contextlib import contextmanager
 
 import pytest
@@ -62,7 +64,10 @@ class Editor:
     def drop(self, path):
         self.drops += 1
         name = f"{path.stem} {self.drops}"
-        self.page.evaluate(DROP, [f"{name}.json", path.read_text("utf-8")])
+        workflow = json.loads(path.read_text("utf-8")) | {
+            "id": str(uuid.uuid4())
+        }  # with no past runs
+        self.page.evaluate(DROP, [f"{name}.json", json.dumps(workflow)])
         active = "name => app.extensionManager.workflow.activeWorkflow.filename === name"
         self.page.wait_for_function(active, arg=name, polling=100)
 
@@ -108,9 +113,11 @@ class Editor:
         self.show(node_type)
         self.page.mouse.click(*self.page.evaluate(TITLE_AT, node_type))
 
-    def reload(self):
-        self.page.reload()
-        self.page.wait_for_function(READY, polling=200)
+    def visit(self, url):
+        self.page.goto(url, timeout=120_000)
+        self.page.wait_for_function(READY, polling=200, timeout=120_000)
+        # The loading screen waits for an animation that a headless browser may skip.
+        self.page.add_style_tag(content=".p-blockui-mask { display: none }")
 
     def command(self, name):
         self.page.evaluate("name => app.extensionManager.command.execute(name)", name)
@@ -129,7 +136,6 @@ def editor(client, **options):
         # The frontend asks the hosts of missing models for their sizes.
         page.route(lambda url: url.startswith("https:"), lambda route: route.abort())
         opened = Editor(page)
-        page.goto(client.url)
-        page.wait_for_function(READY, polling=200)
+        opened.visit(client.url)
         yield opened
         browser.close()

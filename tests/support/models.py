@@ -31,6 +31,13 @@ def build(name, dtype=torch.float32, seed=0, **changes):
     return comfy.model_patcher.ModelPatcher(model, device, offload_device=torch.device("cpu"))
 
 
+def named_in(path, model_options=None):
+    """A loader, for a file that holds only a tiny model's name."""
+    model = build(Path(path).read_text())
+    model.cached_patcher_init = named_in, (path,)
+    return model
+
+
 _built = cache(build)
 
 

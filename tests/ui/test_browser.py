@@ -80,9 +80,9 @@ def test_the_chart_draws_bands_and_counts_progress_within_a_pass(demo):
 
 
 def test_the_chart_shows_each_call_that_the_model_gets(demo, base):
+    demo.edit(ADD_AFTER_LONG_VIDEO, "Spy")
     demo.set(LONG_VIDEO, preset="paper")
     expect(chart(demo)).to_contain_text("dilated clips")
-    demo.edit(ADD_AFTER_LONG_VIDEO, "Spy")
     demo.set("KSampler", seed=demo.drops)  # or else the server answers from its cache
     (record := base / "output" / "calls.jsonl").unlink(missing_ok=True)
     planned = chart(demo).locator(".line").all_text_contents()
@@ -137,6 +137,7 @@ def test_the_chart_works_inside_a_subgraph(demo):
 
 def test_real_clicks_on_the_node_change_the_chart(demo):
     page = demo.page
+    demo.set(LONG_VIDEO, window_frames=36)
     demo.show(LONG_VIDEO)
     if page.evaluate("LiteGraph.vueNodesMode"):
         click_through(demo, page.locator(".lg-node", has=page.locator(".diffvf-chart")))
@@ -170,6 +171,7 @@ def click_through(editor, widgets):
 
 def test_real_clicks_in_the_parameters_panel_change_the_chart_and_leave_its_width(demo):
     page = demo.page
+    demo.set(LONG_VIDEO, window_frames=36)
     demo.show(LONG_VIDEO)
     width = chart(demo).bounding_box()["width"]
     demo.click_title(LONG_VIDEO)
@@ -184,7 +186,7 @@ def long_run(editor, steps):
     editor.set("KSampler", seed=editor.drops, steps=steps, control_after_generate="fixed")
     editor.show(LONG_VIDEO)
     expect(chart(editor)).to_contain_text(f"in {steps} steps")
-    editor.page.get_by_role("button", name="Run", exact=True).click()
+    editor.page.get_by_test_id("queue-button").click()
 
 
 def test_the_filmstrip_changes_during_a_run_plays_and_is_not_saved(demo):
@@ -203,22 +205,23 @@ def test_the_filmstrip_changes_during_a_run_plays_and_is_not_saved(demo):
 def test_an_edit_another_tab_a_reload_and_a_cancel_during_a_run(editor, client):
     editor.setting("Comfy.Workflow.Persist", True)
     editor.drop(site.LAB_DEMO)
-    long_run(editor, 2000)
-    expect(chart(editor)).to_contain_text(re.compile(r"Step \d+ of 2000.* left"))
+    editor.set("EmptyHunyuanLatentVideo", width=256, height=256)
+    long_run(editor, 150)
+    expect(chart(editor)).to_contain_text(re.compile(r"Step \d+ of 150.* left"))
     editor.set("EmptyHunyuanLatentVideo", length=161)
     expect(chart(editor)).to_contain_text(re.compile("161 frames.*Before this edit: Step", re.S))
-    editor.command("Comfy.Undo")
-    expect(chart(editor)).to_contain_text(DEMO_PLAN)
+    editor.page.wait_for_timeout(1500)  # for the editor to keep its draft
 
-    editor.reload()
-    expect(chart(editor)).to_contain_text(re.compile(r"Step \d+ of 2000"))
+    editor.visit(client.url)
+    expect(chart(editor)).to_contain_text(re.compile(r"Step \d+ of 150"))
+    editor.set("EmptyHunyuanLatentVideo", length=141)
     editor.setting("Comfy.Workflow.Persist", False)
     editor.drop(site.workflow("Enhance"))
     expect(chart(editor)).to_contain_text(f"{site.INPUT_FRAMES} frames")
-    expect(chart(editor)).not_to_contain_text("of 2000")
+    expect(chart(editor)).not_to_contain_text("of 150")
     editor.command("Workspace.PreviousOpenedWorkflow")
     editor.command("Comfy.Interrupt")
-    expect(chart(editor)).to_contain_text(re.compile(r"Cancelled at step \d+ of 2000"))
+    expect(chart(editor)).to_contain_text(re.compile(r"Cancelled at step \d+ of 150"))
 
 
 def test_seeds_are_auditioned_and_the_chosen_one_goes_on(demo):

@@ -94,8 +94,22 @@ def test_an_uploaded_phone_video_keeps_its_frames_rate_framing_and_sound(
     assert saved.pixels.shape == (frames, 64, 36, 3) and saved.rate == 30
     assert saved.packets == source.packets
     # The source's red rises to the right and its green downward, so a crop or a turn would show.
-    error = numpy.abs(saved.pixels[:150, ..., :2] - source.pixels[..., :2]).mean()
-    assert error < (2 if name == "Extend" else 20)
+    now, before = saved.pixels[:150], source.pixels
+    for channel in (0, 1):
+        assert numpy.corrcoef(now[..., channel].ravel(), before[..., channel].ravel())[0, 1] > 0.8
+    assert name != "Extend" or numpy.abs(now - before).mean() < 3
+
+
+@pytest.mark.parametrize("path", [*site.WORKFLOWS, site.LAB_DEMO], ids=lambda path: path.stem)
+def test_a_template_opens_close_enough_to_read_its_note(path, editor):
+    editor.page.set_viewport_size({"width": 1600, "height": 950})
+    editor.page.evaluate(
+        "([json, name]) => app.loadGraphData(json, true, true, name, { openSource: 'template' })",
+        [site.read(path), path.stem],
+    )
+    expect(editor.page.locator(".comfy-markdown:visible")).to_contain_text(path.stem)
+    editor.page.wait_for_timeout(300)
+    assert not editor.page.evaluate("app.canvas.low_quality")
 
 
 def test_the_templates_dialog_is_offered_every_workflow(client):

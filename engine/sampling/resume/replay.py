@@ -14,7 +14,7 @@ from torch import Tensor
 from ...editing.hand_over import Start
 from ...method.plan import Plan
 from ...method.settings import Resume
-from ..executor import Request
+from ..executors.interface import Request
 from .fingerprint import fingerprint
 from .store import GIGABYTE, Store, root
 
@@ -28,7 +28,7 @@ def name_of_run(guider: Any, plan: Plan, start: Start, *sampling: Any) -> str:
     calls = [(call.latents, call.weights) for call in plan.every_call]
     return fingerprint(
         (guider.model_patcher, options, type(guider), scales),
-        (replace(plan.settings, resume=None), calls, plan.band),
+        (replace(plan.settings, resume=None, workers=None), calls, plan.band),
         (start.noise, start.latent, start.mask, *sampling),
     )
 
@@ -58,7 +58,7 @@ class Replay:
     def __call__(
         self, request: Request, predict: Callable[[], list[Tensor]], replayed: Callable[[], None]
     ) -> list[Tensor]:
-        wanted = [str(n) for n, conds in enumerate(request.conds) if conds is not None]
+        wanted = list(map(str, request.branches))
         asked = fingerprint(request.x, request.sigma, wanted)
         if (saved := self.store.read(self.index, asked)) is not None:
             outputs = _in_order(saved, len(request.conds), request.x)

@@ -1,0 +1,1 @@
+"""Workers on a Ray cluster. Ray is imported only once a run needs it."""

@@ -1,0 +1,70 @@
+"""Pickling for a process that has its own copy of the model, its own device and its own paths."""
+
+import io
+import pickle
+import sys
+from typing import Any
+
+import torch
+from comfy.model_patcher import ModelPatcher
+from torch import Tensor
+
+PACK = __package__.rpartition(".engine")[0]  # ComfyUI names a pack after its path
+CPU = torch.device("cpu")
+
+
+def packed(value: Any, patcher: Any = None) -> bytes:
+    """The model of `patcher` and its layers go by name, and any other model is refused."""
+    from ray import cloudpickle
+
+    layers = patcher.model.named_modules() if patcher else ()
+    names = {id(layer): name for name, layer in layers}
+
+    class Packer(cloudpickle.Pickler):
+        def persistent_id(self, own: Any) -> Any:
+            if isinstance(own, ModelPatcher):
+                if own.model is not patcher.model:
+                    raise pickle.PicklingError("it holds a model of its own")
+                return ("patcher",)
+            if isinstance(own, torch.device) and own != CPU:
+                return ("device",)
+            return ("layer", names[id(own)]) if id(own) in names else None
+
+        def reducer_override(self, own: Any) -> Any:
+            if isinstance(own, Tensor) and not hasattr(own, "__tensor_flatten__"):
+                return _reduced(own)
+            return super().reducer_override(own)
+
+    Packer(file := io.BytesIO(), protocol=5).dump(value)
+    return file.getvalue()
+
+
+def unpacked(parcel: bytes, patcher: Any = None) -> Any:
+    class Unpacker(pickle.Unpickler):
+        def persistent_load(self, key: tuple[str, ...]) -> Any:
+            if key[0] == "layer":
+                return patcher.model.get_submodule(key[1])
+            return patcher if key[0] == "patcher" else patcher.load_device
+
+    return Unpacker(io.BytesIO(parcel)).load()
+
+
+def answer_to(name: str) -> None:
+    """Lets this process find our modules under the name that the pack has in another."""
+    for own, module in list(sys.modules.items()):
+        if own == PACK or own.startswith(f"{PACK}."):
+            sys.modules.setdefault(name + own.removeprefix(PACK), module)
+
+
+def _reduced(tensor: Tensor) -> tuple[Any, ...]:
+    """Torch's own way would send all of a view's storage, and name a device of this machine."""
+    flat = tensor.detach().as_subclass(Tensor).cpu().contiguous().view(-1)
+    data = flat.as_strided(flat.shape, (1,)).view(torch.uint8).numpy()
+    kind = torch.nn.Parameter if isinstance(tensor, torch.nn.Parameter) else None
+    return _rebuilt, (data, tensor.dtype, tuple(tensor.shape), tensor.device, kind)
+
+
+def _rebuilt(data: Any, dtype: torch.dtype, shape: Any, device: torch.device, kind: Any) -> Tensor:
+    flat = torch.from_numpy(data).view(dtype) if len(data) else torch.empty(0, dtype=dtype)
+    tensor = flat.view(shape).to(device)
+    return kind(tensor, requires_grad=False) if kind else tensor

@@ -1,0 +1,115 @@
+"""A worker's half: it keeps its models, and answers one branch of one call at a time.
+
+Whatever a call needs arrives as a reference into Ray's object store, and is fetched only once.
+"""
+
+import threading
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import comfy.model_management
+import comfy.samplers
+import ray
+import torch
+
+from ..executors.interface import Request, Work
+from ..executors.local import LocalExecutor
+from . import recipe
+from .parcels import answer_to, packed, unpacked
+
+MODELS_KEPT = 2  # a pair of experts
+CONDS_KEPT = 8
+
+
+@dataclass(frozen=True)
+class _Run:
+    patcher: Any
+    executor: LocalExecutor
+
+
+class Station:
+    """Ray calls `stop` and `versions` in other threads, while a call runs."""
+
+    def __init__(self) -> None:
+        self.busy, self.ticket = threading.Lock(), ""
+        self._loaded = lru_cache(MODELS_KEPT)(self._load)
+        self._with_loras: dict[Any, Any] = {}
+        self._run, self._conds = lru_cache(1)(self._begin), lru_cache(CONDS_KEPT)(self._fetch_conds)
+
+    def versions(self) -> dict[str, str]:
+        return recipe.versions()
+
+    def prepare(self, refs: dict[str, Any]) -> None:
+        with self.busy, torch.inference_mode():
+            unpacked(ray.get(refs["options"]), self._run(refs["run"]).patcher)
+
+    def answer(self, ticket: str, refs: dict[str, Any], call: bytes) -> bytes:
+        with self.busy, torch.inference_mode():
+            self.ticket = ticket
+            comfy.model_management.interrupt_current_processing(False)
+            try:
+                return self._answer(refs, call)
+            except comfy.model_management.InterruptProcessingException:
+                raise RuntimeError("It was stopped.") from None  # Ray dies of a BaseException
+            finally:
+                self.ticket = ""
+
+    def stop(self, ticket: str) -> None:
+        if ticket == self.ticket:
+            comfy.model_management.interrupt_current_processing()
+
+    def release(self) -> None:
+        with self.busy:
+            self._run.cache_clear()
+            self._conds.cache_clear()
+
+    def _answer(self, refs: dict[str, Any], call: bytes) -> bytes:
+        run = self._run(refs["run"])
+        patcher, device = run.patcher, run.patcher.load_device
+        view, band, streams, sigma, branch, branches = unpacked(call, patcher)
+        conds = [
+            self._conds(refs["run"], refs["conds"]) if n == branch else None
+            for n in range(branches)
+        ]
+        options = unpacked(ray.get(refs["options"]), patcher)
+        streams = [stream.to(device) for stream in streams]
+        calculate = comfy.samplers.calc_cond_batch
+        request = Request(calculate, patcher.model, conds, streams[0], sigma.to(device), options)
+        answer = run.executor.branch(request, branch, Work(view, band), streams)
+        return packed([stream.cpu() for stream in answer])
+
+    def _fetch_conds(self, run: Any, conds: Any) -> Any:
+        return unpacked(ray.get(conds), self._run(run).patcher)
+
+    def _begin(self, reference: Any) -> _Run:
+        order = ray.get(reference)
+        answer_to(order["pack"])
+        base = self._loaded(order["file"], order["digest"], order["loader"])
+        patcher = self._patched(base, order["loras id"], order["loras"]).clone()
+        vars(patcher).update(unpacked(order["patches"], patcher))
+        layout, parts = unpacked(order["job"], patcher)
+        comfy.model_management.interrupt_current_processing(False)
+        comfy.model_management.load_models_gpu([patcher], memory_required=order["memory"])
+        patcher.model.latent_shapes = list(layout.shapes)  # as newer samplers tell their model
+        patcher.pre_run()
+        return _Run(patcher, LocalExecutor(patcher.model, layout, parts))
+
+    def _patched(self, base: Any, key: Any, loras: Any) -> Any:
+        """With the same id as before, ComfyUI does not merge the LoRAs again."""
+        if (base, key) not in self._with_loras:
+            patcher = base.clone()
+            patcher.patches, patcher.patches_uuid = unpacked(ray.get(loras), patcher), key
+            earlier = list(self._with_loras.items())[1 - MODELS_KEPT :]
+            self._with_loras = dict([*earlier, ((base, key), patcher)])
+        return self._with_loras[base, key]
+
+    def _load(self, name: str, digest: str, loader: bytes) -> Any:
+        found = list(recipe.files_named(name))
+        path = next((own for own in found if recipe.digest(own) == digest), None)
+        if path is None:
+            fault = f"Its {name} differs from yours" if found else f"It has no {name}"
+            raise ValueError(f"{fault}. Copy the file into its models folder.")
+        load, arguments, output = unpacked(loader)
+        loaded = load(path, **arguments)
+        return loaded[output[0]] if output else loaded

@@ -1,0 +1,235 @@
+"""Workers on a real Ray cluster of two nodes, on loopback."""
+
+import ipaddress
+import os
+import shutil
+import subprocess
+import sys
+import threading
+import time
+from collections import Counter
+from contextlib import contextmanager
+
+import comfy.model_management
+import comfy.sd
+import pytest
+import torch
+from support.models import empty, named_in
+from support.running import advanced, long_video, passes, sample, spied
+from support.scenes import SCENES, streams
+
+from diffvf.engine.sampling.workers import cluster as connection
+from diffvf.engine.sampling.workers import crew, recipe
+from lab import PACK, cluster
+from lab.host import run
+from lab.toy.models import HILLS, SHAPES
+
+pytestmark = pytest.mark.xdist_group("workers")
+LATENTS = 12 * SHAPES.window
+FAMILIES = ("vace", "hunyuan", "ltx-2 guides", "minimax")
+
+
+@pytest.fixture(scope="module")
+def base(tmp_path_factory):
+    base = tmp_path_factory.mktemp("worker")
+    (models := base / "models/diffusion_models/in a folder").mkdir(parents=True)
+    for toy in (HILLS, SHAPES):
+        shutil.copy(toy.file, models)
+    for name in FAMILIES:
+        (models / f"{SCENES[name].model}.pt").write_text(SCENES[name].model)
+    return base
+
+
+@pytest.fixture(scope="module")
+def machines(base):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", os.pathsep.join(map(str, (PACK / "tests", PACK))), os.pathsep)
+        with cluster.head(base) as head, cluster.machine(base) as other:
+            yield head, other
+
+
+@pytest.fixture
+def answers(machines, monkeypatch):
+    """How many tasks the worker has answered. `answers.then` runs as each one starts."""
+    count, start = Counter(), crew.WorkerLane.start
+    count.then = lambda: None
+
+    def counted(lane, task):
+        future = start(lane, task)
+        future.add_done_callback(
+            lambda own: count.update(["failed" if own.exception() else "good"])
+        )
+        count.then()
+        return future
+
+    monkeypatch.setattr(crew.WorkerLane, "start", counted)
+    return count
+
+
+def lab_model(toy=SHAPES):
+    model = run("ModelSamplingSD3", model=comfy.sd.load_diffusion_model(str(toy.file)), shift=5.0)
+    return long_video(model, window_frames=toy.frames)
+
+
+def shared(model, **inputs):
+    return run("DiffVFWorkers", model=model, **inputs)
+
+
+def video(model, **inputs):
+    return sample(model, empty(LATENTS, size=8), **inputs)
+
+
+def assert_same(one, other):
+    assert one.std() > 0.01
+    torch.testing.assert_close(one, other, atol=2e-3, rtol=1e-4)
+
+
+@pytest.mark.parametrize("cfg", [1.0, 5.0])
+def test_the_video_is_that_of_one_process(answers, cfg):
+    model = lab_model()
+    assert_same(video(shared(model), cfg=cfg), video(model, cfg=cfg))
+    assert answers["good"] >= 3
+
+
+def test_two_experts_with_a_lora_and_a_patch_of_their_own(answers):
+    key, generator = "diffusion_model.blocks.0.ffn.2", torch.Generator().manual_seed(0)
+    high, low = lab_model(HILLS), lab_model()
+    rows, columns = low.model.get_submodule(key).weight.shape
+    up, down = (torch.randn(own, generator=generator) / 5 for own in ((rows, 2), (2, columns)))
+    lora = {f"{key}.lora_up.weight": up, f"{key}.lora_down.weight": down}
+    patched = comfy.sd.load_lora_for_models(low, None, lora, 1.0, 0.0)[0]
+    patched.set_model_unet_function_wrapper(
+        lambda apply, call: 0.9 * apply(call["input"], call["timestep"], **call["c"])
+    )
+
+    def both(first, second):
+        return advanced(second, advanced(first, empty(LATENTS, size=8), 0, 1), 1, 4)["samples"]
+
+    expected = both(high, patched)
+    assert_same(both(shared(high), shared(patched)), expected)
+    assert answers["good"] >= 4 and (both(high, low) - expected).std() > 0.01
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_other_families(answers, base, name):
+    scene = SCENES[name]
+    (file,) = base.rglob(f"{scene.model}.pt")
+    model = long_video(named_in(str(file)), window_frames=scene.frames(4))
+    results = (
+        scene.sample(own, 28, denoise=0.6) for own in (lambda _: shared(model), lambda _: model)
+    )
+    for one, other in zip(*map(streams, results), strict=True):
+        assert_same(one, other)
+    assert answers["good"]
+
+
+def test_other_weights_a_missing_file_or_another_version_stop_the_run_first(
+    answers, tmp_path, monkeypatch
+):
+    def refused(file, message):
+        model, calls = spied(long_video(comfy.sd.load_diffusion_model(str(file))))
+        with pytest.raises(ValueError, match=message):
+            video(shared(model))
+        assert not calls
+
+    (changed := tmp_path / SHAPES.file.name).write_bytes(SHAPES.file.read_bytes()[:-4] + bytes(4))
+    refused(changed, "Its lab_shapes.safetensors differs from yours")
+    refused(changed.rename(tmp_path / "mine.safetensors"), "It has no mine.safetensors")
+    monkeypatch.setattr(recipe, "versions", lambda: {"ComfyUI": "0.99"})
+    refused(SHAPES.file, r"runs ComfyUI 0\.\d+\.\d+, and this machine 0.99")
+
+
+def test_a_patch_that_cannot_be_reproduced_is_refused_by_name(answers, monkeypatch, tmp_path):
+    (tmp_path / "their_pack.py").write_text("def attend(attention, *args, **kwargs): pass")
+    monkeypatch.syspath_prepend(tmp_path)
+    from their_pack import attend
+
+    def with_option(key, value):
+        model = lab_model()
+        model.model_options["transformer_options"][key] = value
+        return model
+
+    for model, name in [
+        (run("EasyCache", model=lab_model()), "EasyCache"),
+        (with_option("their_lock", threading.Lock()), "transformer_options/their_lock"),
+        (with_option("optimized_attention_override", attend), "a patch from their_pack"),
+    ]:
+        with passes(model) as made, pytest.raises(ValueError, match=f"cannot reproduce.*{name}"):
+            video(shared(model))
+        assert not made
+
+
+def test_nothing_listens_beyond_loopback_and_a_wrong_token_is_refused(machines):
+    processes = [own for machine in machines for own in machine.processes]
+    addresses = [link.laddr.ip for own in processes for link in own.net_connections("tcp")]
+    assert len(addresses) > 4
+    assert all(ipaddress.ip_address(own.removeprefix("::ffff:")).is_loopback for own in addresses)
+    stranger = [sys.executable, "-m", "ray.scripts.scripts", "status"]
+    variables = os.environ | connection.safe_environment("127.0.0.1") | {"RAY_AUTH_TOKEN": "guess"}
+    refusal = subprocess.run(stranger, env=variables, capture_output=True, text=True, timeout=120)
+    assert refusal.returncode and "Authentication" in refusal.stderr
+
+
+@contextmanager
+def frozen(answers, worker):
+    answers.then = worker.suspend
+    try:
+        yield
+    finally:
+        worker.resume()
+
+
+def test_a_worker_that_hangs_costs_only_its_pass(answers, machines):
+    model = lab_model()
+    with frozen(answers, *machines[1].workers), passes(model) as made:
+        result = video(shared(model))
+    with passes(model) as alone:
+        assert_same(result, video(model))
+    assert len(made) == len(alone) and not answers["good"]
+
+
+def test_a_cancel_stops_the_worker_too(answers, machines):
+    (worker,) = machines[1].workers
+    answers.then = threading.Timer(1, comfy.model_management.interrupt_current_processing).start
+    with pytest.raises(comfy.model_management.InterruptProcessingException):
+        sample(shared(lab_model(HILLS)), empty(LATENTS, size=64))  # a pass would take minutes
+    assert not answers["good"] and worker.cpu_percent(1) < 20
+
+
+def test_a_worker_that_is_killed_mid_step_costs_only_its_pass_and_comes_back(
+    answers, machines, caplog
+):
+    (worker,), model = machines[1].workers, lab_model()
+    expected = video(model)
+    answers.then = lambda: answers["good"] and worker.kill()
+    assert_same(video(shared(model)), expected)
+    assert answers["good"] and "goes on without the worker" in caplog.text
+
+    answers.clear()
+    answers.then = lambda: None
+    deadline = time.monotonic() + 120
+    while not answers["good"]:
+        assert time.monotonic() < deadline
+        assert_same(video(shared(model)), expected)
+
+
+def test_the_run_goes_on_here_when_the_whole_cluster_is_killed(answers, machines):
+    """It is the last test to use the cluster."""
+    model = lab_model()
+    answers.then = lambda: [machine.kill() for machine in machines]
+    assert_same(video(shared(model)), video(model))
+    with pytest.raises(ValueError, match="Nothing answers at RAY_ADDRESS"):
+        video(shared(model))
+
+
+@pytest.mark.parametrize("address", ["", "local", "auto", "ray://127.0.0.1:10001", "127.0.0.1"])
+def test_only_an_address_and_a_port_name_a_cluster(monkeypatch, address):
+    monkeypatch.setenv("RAY_ADDRESS", address)
+    with pytest.raises(ValueError, match=r"RAY_ADDRESS is .*worker.py --head"):
+        video(shared(lab_model()))
+
+
+def test_without_ray_the_node_says_how_to_install_it(monkeypatch):
+    monkeypatch.setitem(sys.modules, "ray", None)
+    with pytest.raises(ValueError, match="pip install"):
+        video(shared(lab_model()))

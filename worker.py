@@ -1,0 +1,166 @@
+"""Lends this machine to Diff-VF's Workers node, until Ctrl+C. Run it with ComfyUI's Python.
+
+RAY_ADDRESS names the head, which is the machine that runs ComfyUI. Any other options, such as
+--use-sage-attention or --extra-model-paths-config, go to each worker's ComfyUI.
+"""
+
+import argparse
+import importlib
+import os
+import secrets
+import site
+import socket
+import sys
+import tempfile
+import time
+import types
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+PACK = Path(__file__).absolute().parent
+TOKEN_FILE = Path(os.environ.get("RAY_AUTH_TOKEN_PATH", Path.home() / ".ray" / "auth_token"))
+STORE_BYTES = 2 * 10**9  # Ray's own default is a third of the RAM; what does not fit goes to disk
+
+
+def engine(name: str) -> Any:
+    """The pack's folder may have any name."""
+    sys.modules.setdefault("diffvf", types.ModuleType("diffvf")).__path__ = [str(PACK)]
+    return importlib.import_module(f"diffvf.engine.sampling.workers.{name}")
+
+
+class Worker:
+    """Ray's actor. Its process is a ComfyUI with no server and no other node packs."""
+
+    def __init__(self, comfyui: Path, options: list[str]) -> None:
+        sys.path.insert(0, str(comfyui))
+        sys.argv[1:] = options
+        importlib.import_module("comfy.options").enable_args_parsing()
+        from comfy.cli_args import args
+        from utils.extra_config import load_extra_path_config
+
+        usual = comfyui.glob("extra_model_paths.yaml")
+        for file in (
+            *usual,
+            *(own for group in args.extra_model_paths_config or () for own in group),
+        ):
+            load_extra_path_config(str(file))
+        self.station = engine("station").Station()
+
+    def versions(self) -> dict[str, str]:
+        return self.station.versions()
+
+    def prepare(self, refs: dict[str, Any]) -> None:
+        self.station.prepare(refs)
+
+    def answer(self, ticket: str, refs: dict[str, Any], call: bytes) -> bytes:
+        return self.station.answer(ticket, refs, call)
+
+    def stop(self, ticket: str) -> None:
+        self.station.stop(ticket)
+
+    def release(self) -> None:
+        self.station.release()
+
+
+def require_token(head: bool) -> None:
+    if os.environ.get("RAY_AUTH_TOKEN") or TOKEN_FILE.exists():
+        return
+    if not head:
+        raise ValueError(f"There is no {TOKEN_FILE}. Copy that file from the head.")
+    TOKEN_FILE.parent.mkdir(parents=True, exist_ok=True)
+    TOKEN_FILE.touch(0o600)
+    TOKEN_FILE.write_text(secrets.token_hex(32))
+    print(f"Copy {TOKEN_FILE} to each machine. Whoever has it can run any code on all of them.")
+
+
+@contextmanager
+def no_cloud_lookup() -> Iterator[None]:
+    """Even with reports off, a head asks cloud metadata servers unless its home has this file."""
+    before = os.environ.copy()
+    with tempfile.TemporaryDirectory() as home:
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        os.environ.update(HOME=home, USERPROFILE=home, PYTHONUSERBASE=site.getuserbase())
+        try:
+            yield
+        finally:
+            os.environ.clear()
+            os.environ.update(before)
+
+
+@contextmanager
+def node(head: bool, gpus: int, mark: str) -> Iterator[None]:
+    """Runs a Ray node that has the resource `mark`. `ray start` cannot join one on loopback."""
+    cluster = engine("cluster")
+    host, port = cluster.address()
+    ip = socket.gethostbyname(host) if head else cluster.own_ip()
+    os.environ.update(cluster.safe_environment(ip), RAY_AUTH_TOKEN_PATH=str(TOKEN_FILE))
+    from ray._private.node import Node
+    from ray._private.parameter import RayParams
+
+    role: dict[str, Any] = {"gcs_server_port": port} if head else {"gcs_address": f"{host}:{port}"}
+    sizes: dict[str, Any] = {"num_cpus": 0, "num_gpus": gpus, "object_store_memory": STORE_BYTES}
+    settings = RayParams(
+        node_ip_address=ip,
+        resources={mark: 1000},
+        include_dashboard=False,
+        no_monitor=True,
+        **role,
+        **sizes,
+    )
+    with no_cloud_lookup() if head else nullcontext():
+        running = Node(settings, head=head)
+        try:
+            yield
+        finally:
+            running.kill_all_processes(check_alive=False)
+
+
+def serve(options: argparse.Namespace, comfyui_options: list[str]) -> None:
+    import torch
+
+    engine("cluster").require_ray()
+    require_token(options.head)
+    gpus = 0 if "--cpu" in comfyui_options else torch.cuda.device_count()
+    usual = 0 if options.head else max(gpus, 1)
+    count = usual if options.workers is None else options.workers
+    if gpus and count > gpus:
+        raise ValueError(f"--workers is {count}, and this machine has {gpus} GPUs. Lower it.")
+    mark = secrets.token_hex(4)
+    with node(options.head, gpus, mark), engine("cluster").connected() as ray:
+        # One call runs at a time. The other threads take a request to stop it.
+        actor = ray.remote(
+            max_restarts=-1, max_concurrency=4, num_cpus=0, num_gpus=min(gpus, 1), resources={mark: 1}
+        )(Worker)
+        names = [f"{socket.gethostname()}-{mark}-{n}" for n in range(count)]
+        workers = [
+            actor.options(name=own).remote(options.comfyui, comfyui_options) for own in names
+        ]
+        ray.get([worker.versions.remote() for worker in workers])
+        print(f"Ready, with {count} worker(s). Ctrl+C stops.", flush=True)
+        while True:
+            time.sleep(60)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.add_argument("--head", action="store_true", help="on the machine that runs ComfyUI")
+    parser.add_argument(
+        "--workers", type=int, help="default: one for each GPU, and none on the head"
+    )
+    parser.add_argument("--comfyui", type=Path, default=PACK.parent.parent, help="ComfyUI's folder")
+    options, comfyui_options = parser.parse_known_args()
+    options.comfyui = options.comfyui.resolve()
+    if not (options.comfyui / "comfyui_version.py").is_file():
+        parser.error(f"{options.comfyui} is not ComfyUI's folder. Name that with --comfyui.")
+    try:
+        serve(options, comfyui_options)
+    except ValueError as error:
+        sys.exit(str(error))
+    except KeyboardInterrupt:
+        pass
+
+
+if __name__ == "__main__":
+    main()
