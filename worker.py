@@ -8,14 +8,12 @@ import argparse
 import importlib
 import os
 import secrets
-import site
 import socket
 import sys
-import tempfile
 import time
 import types
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -76,28 +74,18 @@ def require_token(head: bool) -> None:
 
 
 @contextmanager
-def no_cloud_lookup() -> Iterator[None]:
-    """Even with reports off, a head asks cloud metadata servers unless its home has this file."""
-    before = os.environ.copy()
-    with tempfile.TemporaryDirectory() as home:
-        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-        os.environ.update(HOME=home, USERPROFILE=home, PYTHONUSERBASE=site.getuserbase())
-        try:
-            yield
-        finally:
-            os.environ.clear()
-            os.environ.update(before)
-
-
-@contextmanager
 def node(head: bool, gpus: int, mark: str) -> Iterator[None]:
     """Runs a Ray node that has the resource `mark`. `ray start` cannot join one on loopback."""
     cluster = engine("cluster")
     host, port = cluster.address()
     ip = socket.gethostbyname(host) if head else cluster.own_ip()
-    os.environ.update(cluster.safe_environment(ip), RAY_AUTH_TOKEN_PATH=str(TOKEN_FILE))
+    os.environ.update(cluster.safe_environment(ip))
     from ray._private.node import Node
     from ray._private.parameter import RayParams
+
+    class QuietNode(Node):
+        def start_api_server(self, *args: Any, **options: Any) -> None:
+            """Even with dashboard and reports off, it calls Ray's makers and cloud metadata."""
 
     role: dict[str, Any] = {"gcs_server_port": port} if head else {"gcs_address": f"{host}:{port}"}
     sizes: dict[str, Any] = {"num_cpus": 0, "num_gpus": gpus, "object_store_memory": STORE_BYTES}
@@ -109,12 +97,11 @@ def node(head: bool, gpus: int, mark: str) -> Iterator[None]:
         **role,
         **sizes,
     )
-    with no_cloud_lookup() if head else nullcontext():
-        running = Node(settings, head=head)
-        try:
-            yield
-        finally:
-            running.kill_all_processes(check_alive=False)
+    running = QuietNode(settings, head=head)
+    try:
+        yield
+    finally:
+        running.kill_all_processes(check_alive=False)
 
 
 def serve(options: argparse.Namespace, comfyui_options: list[str]) -> None:
@@ -131,7 +118,11 @@ def serve(options: argparse.Namespace, comfyui_options: list[str]) -> None:
     with node(options.head, gpus, mark), engine("cluster").connected() as ray:
         # One call runs at a time. The other threads take a request to stop it.
         actor = ray.remote(
-            max_restarts=-1, max_concurrency=4, num_cpus=0, num_gpus=min(gpus, 1), resources={mark: 1}
+            max_restarts=-1,
+            max_concurrency=4,
+            num_cpus=0,
+            num_gpus=min(gpus, 1),
+            resources={mark: 1},
         )(Worker)
         names = [f"{socket.gethostname()}-{mark}-{n}" for n in range(count)]
         workers = [

@@ -5,7 +5,7 @@ import secrets
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from unittest.mock import patch
@@ -21,10 +21,9 @@ TOKEN = secrets.token_hex(32)  # Ray reads it once in each process
 class Machine:
     """One worker.py, with all that it has started."""
 
-    def __init__(self, base: Path, *options: str, within: Sequence[str] = ()) -> None:
-        """`within` is a command to run it under."""
+    def __init__(self, base: Path, *options: str) -> None:
         command = [
-            *(*within, sys.executable, str(PACK / "worker.py"), *options),
+            *(sys.executable, str(PACK / "worker.py"), *options),
             *("--comfyui", os.environ["COMFYUI_PATH"], "--base-directory", str(base)),
             *("--cpu", "--use-pytorch-cross-attention"),
         ]
@@ -59,8 +58,8 @@ def _command_of(process: psutil.Process) -> list[str]:
 
 
 @contextmanager
-def machine(base: Path, *options: str, within: Sequence[str] = ()) -> Iterator[Machine]:
-    started = Machine(base, *options, within=within)
+def machine(base: Path, *options: str) -> Iterator[Machine]:
+    started = Machine(base, *options)
     try:
         yield started
     finally:
@@ -68,8 +67,8 @@ def machine(base: Path, *options: str, within: Sequence[str] = ()) -> Iterator[M
 
 
 @contextmanager
-def head(base: Path, host: str = "127.0.0.1") -> Iterator[Machine]:
+def head(base: Path) -> Iterator[Machine]:
     """Until the block ends, the environment names this cluster."""
-    variables = {"RAY_ADDRESS": f"{host}:{free_port()}", "RAY_AUTH_TOKEN": TOKEN}
+    variables = {"RAY_ADDRESS": f"127.0.0.1:{free_port()}", "RAY_AUTH_TOKEN": TOKEN}
     with patch.dict(os.environ, variables), machine(base, "--head") as started:
         yield started

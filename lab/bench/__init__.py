@@ -13,7 +13,18 @@ from tqdm import tqdm
 
 from .. import PACK
 from ..toy.models import TOYS
-from . import ablations, cost, direction, enhancement, files, hardware, quality, storyboard
+from . import (
+    ablations,
+    cost,
+    direction,
+    enhancement,
+    files,
+    hardware,
+    quality,
+    storyboard,
+    watching,
+    workers,
+)
 from .section import Results, Section
 
 SECTIONS: dict[str, Section] = {
@@ -27,6 +38,10 @@ SECTIONS: dict[str, Section] = {
     "enhancement": enhancement.SECTION,
     "files": files.SECTION,
     "files-full-size": files.ON_A_GPU,
+    "auditions": watching.AUDITIONS,
+    "filmstrip": watching.FILMSTRIP,
+    "workers": workers.TWO,
+    "workers-simulated": workers.SIMULATED,
     "overhead": hardware.OVERHEAD,
     "full-size": hardware.FULL_SIZE,
 }

@@ -4,12 +4,16 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from matplotlib.figure import Figure
+from PIL import Image, ImageDraw
 from torch import Tensor
 
 from ..toy.codec import LabVAE
+from ..toy.subject import FPS
 
 Point = tuple[float, float]
 OURS, OTHERS = "tab:blue", "tab:gray"
+PANEL, GAP, LINE = 128, 8, 16  # in pixels
+COLOURS = 96
 
 
 def strip(videos: Mapping[str, Tensor], file: Path, every: int = 10) -> None:
@@ -21,6 +25,24 @@ def strip(videos: Mapping[str, Tensor], file: Path, every: int = 10) -> None:
         )
         axes.axis("off")
     figure.savefig(file, dpi=90)
+
+
+def animation(videos: Mapping[str, Tensor], caption: str, file: Path) -> None:
+    """Side by side, at every other frame."""
+    decoded = [
+        LabVAE().decode(own.cpu())[0, ::2].mul(255).byte().numpy() for own in videos.values()
+    ]
+    pitch, frames = PANEL + GAP, []
+    for pictures in zip(*decoded, strict=True):
+        frame = Image.new("RGB", (len(videos) * pitch - GAP, PANEL + 3 * LINE), "white")
+        draw = ImageDraw.Draw(frame)
+        for n, (name, picture) in enumerate(zip(videos, pictures, strict=True)):
+            large = Image.fromarray(picture).resize((PANEL, PANEL), Image.Resampling.NEAREST)
+            frame.paste(large, (n * pitch, 2 * LINE))
+            draw.text((n * pitch, 0), name.strip("`").replace(", ", ",\n"), "black", font_size=12)
+        draw.text((0, PANEL + 2 * LINE + 2), caption, "black", font_size=12)
+        frames.append(frame.quantize(COLOURS))
+    frames[0].save(file, save_all=True, append_images=frames[1:], duration=2000 // FPS, loop=0)
 
 
 def curves(

@@ -91,6 +91,8 @@ def _report(toy: Toy, results: Results, folder: Path) -> str:
     task, methods = Task.from_image(toy, 1000, 4 * toy.window), rivals.methods(toy)
     videos = {name: methods[name](task, steps=8, cfg=5.0) for name in shown}
     pictures.strip(videos, folder / f"frames-{toy.name}.png", every=toy.window)
+    caption = "A tiny lab model at four times its length. The subject should keep its look."
+    pictures.animation(videos, caption, folder / f"{toy.name}.gif")
     columns = {**DIGITS, "steps run": 0}
     every_method = table(["Case", "Method", *map(str.capitalize, columns)], results.lines(columns))
     return f"{_ratios(results)}\n\n{every_method}"

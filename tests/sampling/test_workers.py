@@ -14,12 +14,13 @@ import comfy.model_management
 import comfy.sd
 import pytest
 import torch
-from support.models import empty, named_in
+from support.models import build, empty, named_in, random_latent, text
 from support.running import advanced, long_video, passes, sample, spied
 from support.scenes import SCENES, streams
 
+from diffvf.engine.sampling.executors import devices
 from diffvf.engine.sampling.workers import cluster as connection
-from diffvf.engine.sampling.workers import crew, recipe
+from diffvf.engine.sampling.workers import crew, halving, recipe
 from lab import PACK, cluster
 from lab.host import run
 from lab.toy.models import HILLS, SHAPES
@@ -50,19 +51,31 @@ def machines(base):
 
 @pytest.fixture
 def answers(machines, monkeypatch):
-    """How many tasks the worker has answered. `answers.then` runs as each one starts."""
-    count, start = Counter(), crew.WorkerLane.start
-    count.then = lambda: None
+    """How many tasks the worker has answered. `answers.then` runs as each one starts.
+
+    This machine holds its first task until the worker has replied, or it might do them all.
+    """
+    count, replied = Counter(), threading.Event()
+    count.then, count.replied = lambda: None, replied
+    start, answer = crew.WorkerLane.start, devices.DeviceLane._answer
+
+    def arrived(future):
+        count["failed" if future.exception() else "good"] += 1
+        replied.set()
 
     def counted(lane, task):
         future = start(lane, task)
-        future.add_done_callback(
-            lambda own: count.update(["failed" if own.exception() else "good"])
-        )
+        future.add_done_callback(arrived)
         count.then()
         return future
 
+    def held(lane, task):
+        while not (replied.wait(0.05) or lane.stopped.is_set()):
+            pass
+        return answer(lane, task)
+
     monkeypatch.setattr(crew.WorkerLane, "start", counted)
+    monkeypatch.setattr(devices.DeviceLane, "_answer", held)
     return count
 
 
@@ -88,7 +101,24 @@ def assert_same(one, other):
 def test_the_video_is_that_of_one_process(answers, cfg):
     model = lab_model()
     assert_same(video(shared(model), cfg=cfg), video(model, cfg=cfg))
-    assert answers["good"] >= 3
+    assert answers["good"]
+
+
+@pytest.mark.parametrize("scale", [1.0, 0.9])
+def test_half_precision_goes_over_the_link_with_no_loss(scale):
+    """A patch that scales the velocity makes it finer, and then it goes whole."""
+    model, x = build("wan", torch.bfloat16), random_latent(5)["samples"]
+    sigma, prompt = torch.tensor([0.7]), text()[0][0]
+
+    def predicted(x):
+        with torch.inference_mode():
+            return x.lerp(model.model.apply_model(x, sigma, c_crossattn=prompt), scale)
+
+    (sent,) = halving.rounded([x], model)
+    reply = halving.reply(predicted(sent.float()), sent, 0.7)
+    assert sent.itemsize == 2 and reply.itemsize == (2 if scale == 1 else 4)
+    arrived = halving.prediction(reply, x, sent.dtype, 0.7)
+    torch.testing.assert_close(arrived, predicted(x), atol=2e-6, rtol=0)
 
 
 def test_two_experts_with_a_lora_and_a_patch_of_their_own(answers):
@@ -106,8 +136,11 @@ def test_two_experts_with_a_lora_and_a_patch_of_their_own(answers):
         return advanced(second, advanced(first, empty(LATENTS, size=8), 0, 1), 1, 4)["samples"]
 
     expected = both(high, patched)
-    assert_same(both(shared(high), shared(patched)), expected)
-    assert answers["good"] >= 4 and (both(high, low) - expected).std() > 0.01
+    half = advanced(shared(high), empty(LATENTS, size=8), 0, 1)
+    first = answers.pop("good")
+    answers.replied.clear()
+    assert_same(advanced(shared(patched), half, 1, 4)["samples"], expected)
+    assert first and answers["good"] and (both(high, low) - expected).std() > 0.01
 
 
 @pytest.mark.parametrize("name", FAMILIES)
@@ -164,6 +197,8 @@ def test_nothing_listens_beyond_loopback_and_a_wrong_token_is_refused(machines):
     addresses = [link.laddr.ip for own in processes for link in own.net_connections("tcp")]
     assert len(addresses) > 4
     assert all(ipaddress.ip_address(own.removeprefix("::ffff:")).is_loopback for own in addresses)
+    # That process would report to Ray's makers, and look for cloud metadata.
+    assert not any("dashboard.py" in " ".join(own.cmdline()) for own in processes)
     stranger = [sys.executable, "-m", "ray.scripts.scripts", "status"]
     variables = os.environ | connection.safe_environment("127.0.0.1") | {"RAY_AUTH_TOKEN": "guess"}
     refusal = subprocess.run(stranger, env=variables, capture_output=True, text=True, timeout=120)
@@ -173,6 +208,7 @@ def test_nothing_listens_beyond_loopback_and_a_wrong_token_is_refused(machines):
 @contextmanager
 def frozen(answers, worker):
     answers.then = worker.suspend
+    answers.replied.set()
     try:
         yield
     finally:
@@ -201,21 +237,23 @@ def test_a_worker_that_is_killed_mid_step_costs_only_its_pass_and_comes_back(
 ):
     (worker,), model = machines[1].workers, lab_model()
     expected = video(model)
-    answers.then = lambda: answers["good"] and worker.kill()
+    answers.then = lambda: (worker.suspend(), threading.Timer(0.5, worker.kill).start())  # mid-task
     assert_same(video(shared(model)), expected)
-    assert answers["good"] and "goes on without the worker" in caplog.text
+    assert answers["failed"] and "goes on without the worker" in caplog.text
 
     answers.clear()
     answers.then = lambda: None
     deadline = time.monotonic() + 120
     while not answers["good"]:
         assert time.monotonic() < deadline
+        answers.replied.clear()
         assert_same(video(shared(model)), expected)
 
 
 def test_the_run_goes_on_here_when_the_whole_cluster_is_killed(answers, machines):
     """It is the last test to use the cluster."""
     model = lab_model()
+    answers.replied.set()
     answers.then = lambda: [machine.kill() for machine in machines]
     assert_same(video(shared(model)), video(model))
     with pytest.raises(ValueError, match="Nothing answers at RAY_ADDRESS"):

@@ -17,7 +17,7 @@ from ...models.layout import Layout
 from ..executors.local import LocalExecutor
 from ..executors.pool import POLL_SECONDS, Lane, Task
 from ..other_patches import Options
-from . import recipe
+from . import halving, recipe
 from .parcels import PACK, packed, unpacked
 
 GREETING_SECONDS, LOADING_SECONDS = 10, 900
@@ -123,14 +123,17 @@ class WorkerLane:
     def start(self, task: Task) -> Future[list[Tensor]]:
         request, work = task.request, task.work
         streams = self.executor.streams(request.x, work)
-        call = work.view, work.band, streams, request.sigma, task.branch, len(request.conds)
+        sent, sigma = halving.rounded(streams, self.crew.patcher), float(request.sigma[0])
+        call = work.view, work.band, sent, request.sigma, task.branch, len(request.conds)
         self.ticket = uuid.uuid4().hex
         reply = self.worker.answer.remote(self.ticket, self.crew.refs(task), packed(call))
+        dtype = sent[0].dtype
         answer: Future[list[Tensor]] = Future()
 
         def arrived(parcel: Future[bytes]) -> None:
             try:
-                answer.set_result(unpacked(parcel.result()))
+                pairs = zip(unpacked(parcel.result()), streams, strict=True)
+                answer.set_result([halving.prediction(*pair, dtype, sigma) for pair in pairs])
             except Exception as error:
                 answer.set_exception(error)
 

@@ -15,7 +15,7 @@ import torch
 
 from ..executors.interface import Request, Work
 from ..executors.local import LocalExecutor
-from . import recipe
+from . import halving, recipe
 from .parcels import answer_to, packed, unpacked
 
 MODELS_KEPT = 2  # a pair of experts
@@ -67,17 +67,19 @@ class Station:
     def _answer(self, refs: dict[str, Any], call: bytes) -> bytes:
         run = self._run(refs["run"])
         patcher, device = run.patcher, run.patcher.load_device
-        view, band, streams, sigma, branch, branches = unpacked(call, patcher)
+        view, band, sent, sigma, branch, branches = unpacked(call, patcher)
         conds = [
             self._conds(refs["run"], refs["conds"]) if n == branch else None
             for n in range(branches)
         ]
         options = unpacked(ray.get(refs["options"]), patcher)
-        streams = [stream.to(device) for stream in streams]
+        sent = [stream.to(device) for stream in sent]
+        streams = [stream.float() for stream in sent]
         calculate = comfy.samplers.calc_cond_batch
         request = Request(calculate, patcher.model, conds, streams[0], sigma.to(device), options)
         answer = run.executor.branch(request, branch, Work(view, band), streams)
-        return packed([stream.cpu() for stream in answer])
+        pairs = zip(answer, sent, strict=True)
+        return packed([halving.reply(*pair, float(sigma[0])).cpu() for pair in pairs])
 
     def _fetch_conds(self, run: Any, conds: Any) -> Any:
         return unpacked(ray.get(conds), self._run(run).patcher)
