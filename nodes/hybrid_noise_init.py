@@ -14,27 +14,28 @@ class HybridNoiseInit(io.ComfyNode):
             node_id="DiffVFHybridNoiseInit",
             display_name="Hybrid Noise Init",
             category=inputs.CATEGORY,
-            description="Starts every part of a long video from related noise (Eq. 1-2).",
+            description="Keeps the look of a long video steady, by starting all of its parts from "
+            "related noise.",
             search_aliases=["diff-vf", "hni", "freenoise", "shared noise"],
             inputs=[
                 inputs.model(),
                 inputs.fraction(
                     "fresh_noise",
                     Noise.fresh,
-                    "The share of new noise in later clips (w). Lower keeps the look steadier; "
-                    "higher repeats less.",
+                    "Lower keeps the look steadier, and higher repeats less. It is the share of "
+                    "new noise in later parts (w).",
                 ),
                 inputs.choice(
                     "shuffle",
                     Noise.shuffle,
-                    "The order of the reused noise. spread: no model call sees a frame of it "
-                    "twice. paper: Eq. 2 as printed.",
+                    "spread repeats less, since no model call sees the same noise twice. paper is "
+                    "the published order (Eq. 2).",
                 ),
                 inputs.fraction(
                     "every_step",
                     Noise.every_step,
-                    "How much of this relation the noise of lcm, ancestral and SDE samplers "
-                    "gets at each step. At 0 they erase the effect.",
+                    "Higher keeps the look steadier under lcm, ancestral and SDE samplers, whose "
+                    "own noise erases the effect at 0.",
                     **inputs.RARE,
                 ),
             ],

@@ -30,7 +30,8 @@ def window_frames() -> io.Int.Input:
         default=TRAINED,
         min=0,
         max=MAX_FRAMES,
-        tooltip="Frames that the model sees at once (U). 0 is the length that it was trained on.",
+        tooltip="Leave it at 0, the length that the model was trained on. Fewer saves memory, and "
+        "moves less coherently. It is the frames that the model sees at once (U).",
     )
 
 

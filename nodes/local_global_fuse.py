@@ -14,26 +14,28 @@ class LocalGlobalFuse(io.ComfyNode):
             node_id="DiffVFLocalGlobalFuse",
             display_name="Local-Global Fuse",
             category=inputs.CATEGORY,
-            description="Sets how much the anchors or dilated clips count (Eq. 8-9). Needs "
-            "Temporal Extended Sampler.",
+            description="Sets how firmly the subject is held across the video. It needs Temporal "
+            "Extended Sampler.",
             search_aliases=["diff-vf", "fusion", "drift", "consistency"],
             inputs=[
                 inputs.model(),
                 inputs.fraction(
                     "strength",
                     Fuse.strength,
-                    "Higher drifts less, and moves less. It is the anchors' share of what a frame "
-                    "attends to, or the weight of the dilated clips, in pure noise (α).",
+                    "Higher drifts less, and moves less. It is how much distant frames count in "
+                    "pure noise (α).",
                 ),
                 inputs.decay(
-                    Fuse.decay, "How fast that weight falls as the noise clears (c_s). 0 holds it."
+                    Fuse.decay,
+                    "Higher lets details differ more along the video, since strength "
+                    "then fades sooner. 0 holds it (c_s).",
                 ),
                 inputs.choice(
                     "mode",
                     Fuse.mode,
-                    "blend: run every dilated clip and mix it in (Eq. 8). correct: run a "
-                    "few, and take only their scene and colours, which leaves motion alone. "
-                    "The colours do not decay.",
+                    "With overlapping windows, correct holds scene and colours cheaply, and "
+                    "leaves motion alone. blend may slow motion and leave ghosts, and is the "
+                    "published way (Eq. 8).",
                 ),
             ],
             outputs=inputs.patched_model(),

@@ -14,14 +14,12 @@ class SkipResidualGuidance(io.ComfyNode):
             node_id="DiffVFSkipResidualGuidance",
             display_name="Skip Residual Guidance",
             category=inputs.CATEGORY,
-            description="Holds the sampler to a source video while the model redraws its detail "
-            "(Eq. 10).",
+            description="Keeps the layout and motion of a source video while the model redraws "
+            "its detail.",
             search_aliases=["diff-vf", "enhance", "upscale video", "refine", "video to video"],
             inputs=[
                 inputs.model(),
-                io.Latent.Input(
-                    "source", tooltip="The video to enhance, from Encode Long Video (Z_input)."
-                ),
+                io.Latent.Input("source", tooltip="The video to enhance, from Encode Long Video."),
                 inputs.fraction(
                     "strength",
                     Guidance.strength,
@@ -30,14 +28,14 @@ class SkipResidualGuidance(io.ComfyNode):
                 ),
                 inputs.decay(
                     Guidance.decay,
-                    "In paper mode, how fast the guidance fades as the noise clears (c_r).",
+                    "In paper mode, higher lets the model change more of the detail (c_r).",
                     **inputs.RARE,
                 ),
                 inputs.choice(
                     "mode",
                     Guidance.mode,
-                    "layout: hold the source's layout, alike at any step count and under any "
-                    "sampler. paper: Eq. 10 as printed.",
+                    "layout looks alike at any step count and under any sampler. paper grows "
+                    "stronger with more steps, and is the published way (Eq. 10).",
                 ),
             ],
             outputs=inputs.patched_model(),

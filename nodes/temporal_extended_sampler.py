@@ -14,27 +14,28 @@ class TemporalExtendedSampler(io.ComfyNode):
             node_id="DiffVFTemporalExtendedSampler",
             display_name="Temporal Extended Sampler",
             category=inputs.CATEGORY,
-            description="Shows the model the whole video, as anchors in its attention or as "
-            "dilated clips (Eq. 6-7). Needs Local-Global Fuse.",
+            description="Makes distant parts of the video agree, by showing them to the model "
+            "together. It needs Local-Global Fuse.",
             search_aliases=["diff-vf", "tes", "dilated", "context stride"],
             inputs=[
                 inputs.model(),
                 inputs.fraction(
                     "max_noise",
                     Dilation.max_noise,
-                    "Anchors or clips are used below this noise level (t/T). 1 includes the "
-                    "first step.",
+                    "Higher holds the subject from an earlier step, and 1 from the first. It is "
+                    "the noise level at which this begins (t/T).",
                 ),
                 inputs.fraction(
                     "min_noise",
                     Dilation.min_noise,
-                    "They stop below this noise level (t/T). Raise it to save calls.",
+                    "Higher is faster with overlapping windows, and lets details differ. It is "
+                    "the noise level at which this ends (t/T).",
                 ),
                 inputs.choice(
                     "clips",
                     Dilation.clips,
-                    "spread: every clip is one window long and begins with the video's first "
-                    "latent. paper: Eq. 6 as printed.",
+                    "With overlapping windows, spread lets every clip see the first frame, and "
+                    "suits torch.compile. paper is the published way (Eq. 6).",
                 ),
             ],
             outputs=inputs.patched_model(),

@@ -15,7 +15,8 @@ class WeightedWindowSampler(io.ComfyNode):
             node_id="DiffVFWeightedWindowSampler",
             display_name="Weighted Window Sampler",
             category=inputs.CATEGORY,
-            description="Runs the model on overlapping windows and blends them (Eq. 3-5).",
+            description="Makes a long video in overlapping parts of the length that the model "
+            "knows, and blends them.",
             search_aliases=["diff-vf", "wws", "context windows", "sliding window"],
             inputs=[
                 inputs.model(),
@@ -25,34 +26,34 @@ class WeightedWindowSampler(io.ComfyNode):
                     default=HALF,
                     min=HALF,
                     max=MAX_FRAMES,
-                    tooltip="Frames that neighbouring windows share (U - s). -1 is half of the "
-                    "window. More is smoother and slower.",
+                    tooltip="More gives smoother joins, and is slower. -1 is half of the window. "
+                    "It is the frames that neighbouring windows share (U - s).",
                 ),
                 inputs.loop(),
                 inputs.choice(
                     "weighting",
                     Windows.weighting,
-                    "centred: a window counts most at its middle (Eq. 5). flat: a plain "
-                    "average (Eq. 4).",
+                    "centred fades one window into the next. flat averages them, which may show a "
+                    "step (Eq. 5 and 4).",
                 ),
                 inputs.choice(
                     "spacing",
                     Windows.spacing,
-                    "stride: a fixed step, with the last window aligned to the end. even: as "
-                    "many windows, with the spare overlap shared among them.",
+                    "even makes all joins alike. stride keeps a fixed step, so the last join "
+                    "overlaps more.",
                 ),
                 io.Boolean.Input(
                     "lead_in",
                     default=Windows.lead_in,
-                    tooltip="Drop the first latent of later windows, which the model mistakes "
-                    "for the start of a video.",
+                    tooltip="Prevents a flash at each join, by dropping the latent that the model "
+                    "mistakes for the start of a video.",
                     **inputs.RARE,
                 ),
                 inputs.fraction(
                     "reuse",
                     Windows.reuse,
-                    "Skip the model on a step whose result can be extrapolated to within this "
-                    "relative error. 0 never skips.",
+                    "Higher is faster and less exact: it skips steps whose result can be foreseen "
+                    "to within this relative error. 0 never skips.",
                     **inputs.RARE,
                 ),
                 io.Int.Input(
@@ -60,8 +61,8 @@ class WeightedWindowSampler(io.ComfyNode):
                     default=Windows.extra_overlap_frames,
                     min=0,
                     max=MAX_FRAMES,
-                    tooltip="More overlap while motion is decided, from noise level 0.95 to "
-                    "0.75. It prevents jumps for less than overlap_frames would cost.",
+                    tooltip="Prevents jumps at joins for less than overlap_frames would cost, by "
+                    "overlapping more only while motion is decided.",
                     **inputs.RARE,
                 ),
                 io.Int.Input(
@@ -69,8 +70,8 @@ class WeightedWindowSampler(io.ComfyNode):
                     default=Windows.band_frames,
                     min=0,
                     max=MAX_FRAMES,
-                    tooltip="Above 0, the windows move inside the model's attention: each frame "
-                    "attends to this many, and nothing is computed twice. Fewer is faster.",
+                    tooltip="Above 0 is faster than overlapping windows: each frame attends to "
+                    "this many, and nothing is computed twice. Fewer is faster still.",
                     optional=True,
                 ),
             ],
