@@ -8,7 +8,6 @@ from typing import Any
 import latent_preview
 from einops import rearrange
 from torch import Tensor
-from torch.nn import functional
 
 from ..method.passes import spread
 
@@ -36,7 +35,7 @@ class Filmstrip:
         """From the first video of [B, C, T, H, W]. One call decodes all of the pictures."""
         latents = spread(range(video.shape[2]), self.count, 0.5)
         shrink = math.ceil(max(video.shape[3:]) / self.side)
-        small = functional.avg_pool2d(video[0, :, latents].float(), shrink, ceil_mode=True)
+        small = video[0, :, :, ::shrink, ::shrink][:, latents].float()
         row = rearrange(small, "c t h w -> 1 c h (t w)")
         takes_video = isinstance(self.previewer, latent_preview.TAEHVPreviewerImpl)
         image = self.previewer.decode_latent_to_preview(row[:, :, None] if takes_video else row)
