@@ -1,1 +1,1 @@
-"""Everything behind the nodes. Imports run down: ui, sampling, editing, models, method."""
+"""Everything behind the nodes. Imports run down: ui, sampling, editing, video, models, method."""

@@ -24,13 +24,18 @@ def patched_model() -> list[io.Model.Output]:
     ]
 
 
-def window_frames() -> io.Int.Input:
+def frames(name: str, default: int, tooltip: str, **flags: Any) -> io.Int.Input:
+    """A default below 0 is a code, such as HALF, and the lowest value that the input takes."""
     return io.Int.Input(
+        name, default=default, min=min(default, 0), max=MAX_FRAMES, tooltip=tooltip, **flags
+    )
+
+
+def window_frames() -> io.Int.Input:
+    return frames(
         "window_frames",
-        default=TRAINED,
-        min=0,
-        max=MAX_FRAMES,
-        tooltip="Leave it at 0, the length that the model was trained on. Fewer saves memory, and "
+        TRAINED,
+        "Leave it at 0, the length that the model was trained on. Fewer saves memory, and "
         "moves less coherently. It is the frames that the model sees at once (U).",
     )
 

@@ -4,7 +4,6 @@ from comfy_api.latest import io
 
 from ..engine.editing.keep import keeping
 from ..engine.method.timecodes import ranges
-from ..engine.models.layout import MAX_FRAMES
 from ..engine.models.table import family_of
 from . import inputs
 
@@ -38,12 +37,8 @@ class KeepRanges(io.ComfyNode):
                     tooltip="The time ranges to keep, such as '0-2s, 0:06-end'.",
                 ),
                 inputs.fps(),
-                io.Int.Input(
-                    "length_frames",
-                    default=0,
-                    min=0,
-                    max=MAX_FRAMES,
-                    tooltip="The length of the new video. 0 is the existing length.",
+                inputs.frames(
+                    "length_frames", 0, "The length of the new video. 0 is the existing length."
                 ),
             ],
             outputs=[

@@ -61,7 +61,8 @@ class PromptTimeline(io.ComfyNode):
         keep_cast: bool = False,
         pictures: Any = None,
     ) -> io.NodeOutput:
-        conditioning, options = [], {} if pictures is None else {"images": pictures.split(1)}
+        conditioning = []
+        options = {} if pictures is None else {"images": pictures.split(1)}
         for cue in cues(timeline, fps):
             span = Span(cue.start, cue.end or END, fps, fade_seconds, cue.cut, keep_cast)
             conditioning += encoded(clip, " ".join([*prefix.split(), cue.prompt]), span, **options)

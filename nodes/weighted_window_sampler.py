@@ -3,7 +3,6 @@ from typing import Any
 from comfy_api.latest import io
 
 from ..engine.method.settings import HALF, Spacing, Weighting, Windows
-from ..engine.models.layout import MAX_FRAMES
 from . import inputs
 from .patching import patched
 
@@ -21,12 +20,10 @@ class WeightedWindowSampler(io.ComfyNode):
             inputs=[
                 inputs.model(),
                 inputs.window_frames(),
-                io.Int.Input(
+                inputs.frames(
                     "overlap_frames",
-                    default=HALF,
-                    min=HALF,
-                    max=MAX_FRAMES,
-                    tooltip="More gives smoother joins, and is slower. -1 is half of the window. "
+                    HALF,
+                    "More gives smoother joins, and is slower. -1 is half of the window. "
                     "It is the frames that neighbouring windows share (U - s).",
                 ),
                 inputs.loop(),
@@ -51,26 +48,22 @@ class WeightedWindowSampler(io.ComfyNode):
                 ),
                 inputs.fraction(
                     "reuse",
-                    Windows.reuse,
+                    Windows.skip_tolerance,
                     "Higher is faster and less exact: it skips steps whose result can be foreseen "
                     "to within this relative error. 0 never skips.",
                     **inputs.RARE,
                 ),
-                io.Int.Input(
+                inputs.frames(
                     "extra_overlap_frames",
-                    default=Windows.extra_overlap_frames,
-                    min=0,
-                    max=MAX_FRAMES,
-                    tooltip="Prevents jumps at joins for less than overlap_frames would cost, by "
+                    Windows.extra_overlap_frames,
+                    "Prevents jumps at joins for less than overlap_frames would cost, by "
                     "overlapping more only while motion is decided.",
                     **inputs.RARE,
                 ),
-                io.Int.Input(
+                inputs.frames(
                     "band_frames",
-                    default=Windows.band_frames,
-                    min=0,
-                    max=MAX_FRAMES,
-                    tooltip="Above 0 is faster than overlapping windows: each frame attends to "
+                    Windows.band_frames,
+                    "Above 0 is faster than overlapping windows: each frame attends to "
                     "this many, and nothing is computed twice. Fewer is faster still.",
                     optional=True,
                 ),
@@ -88,7 +81,7 @@ class WeightedWindowSampler(io.ComfyNode):
         weighting: str = Windows.weighting,
         spacing: str = Windows.spacing,
         lead_in: bool = Windows.lead_in,
-        reuse: float = Windows.reuse,
+        reuse: float = Windows.skip_tolerance,
         extra_overlap_frames: int = Windows.extra_overlap_frames,
         band_frames: int = Windows.band_frames,
     ) -> io.NodeOutput:

@@ -9,9 +9,8 @@ from ..method import speech
 from ..method.timecodes import Time
 from ..method.timeline import Span
 from ..models.family import Cond
-from .spans import Spanned, span_of, with_span
+from .spans import LINE_KEY, Spanned, span_of, with_span
 
-KEY = "diffvf_line"
 SHORTEST_SILENCE = 1.0  # in seconds; less leaves no time to say anything again
 
 
@@ -29,7 +28,7 @@ def encoded(clip: Any, prompt: str, span: Span, **options: Any) -> list[Any]:
     if seconds := speech.spoken_seconds(prompt):
         silent = encode(speech.after_speaking(prompt))
         conditioning = [
-            [text, {**extras, KEY: Line(seconds, {**quiet_extras, "cross_attn": quiet})}]
+            [text, {**extras, LINE_KEY: Line(seconds, {**quiet_extras, "cross_attn": quiet})}]
             for (text, extras), (quiet, quiet_extras) in zip(conditioning, silent, strict=True)
         ]
     return with_span(conditioning, span)
@@ -40,7 +39,7 @@ def said_once(conds: Sequence[Cond], frames: int, fps: float) -> list[Cond]:
 
 
 def _split(cond: Cond, frames: int, fps: float) -> Iterator[Cond]:
-    line, span = cond.get(KEY), span_of(cond)
+    line, span = cond.get(LINE_KEY), span_of(cond)
     if not (line and span):
         yield cond
         return

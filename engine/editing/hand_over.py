@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 import torch
+from einops import rearrange
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool3d
 
@@ -16,7 +17,7 @@ from .keep import Kept, free_times, release
 
 SOURCE_SHOWS = 0.98  # above this noise level, next to nothing is left of the latent
 THUMBNAIL = 4  # coarse enough for a resized latent to look as it did
-RESIZING_SLACK = 1.5
+RESIZING_SLACK = 1.5  # resizing moves a free latent at most this many times as far as a kept one
 ROUNDING = 1e-3
 
 
@@ -75,7 +76,7 @@ def handed_on(result: Tensor, start: Start, layout: Layout, plan: Plan) -> Tenso
 
 def _is_a_video(latent: Tensor, layout: Layout) -> bool:
     """An empty latent with a start image in it is not. Empty is flat, but not always zero."""
-    lowest, highest = layout.video(latent).flatten(3).aminmax(dim=3)
+    lowest, highest = rearrange(layout.video(latent), "b c t h w -> b c t (h w)").aminmax(dim=3)
     filled = (lowest < highest).any(1).any(0)
     return bool(2 * filled.sum() > len(filled))
 
@@ -84,7 +85,7 @@ def _inpaints(mask: Tensor | None, layout: Layout) -> bool:
     """Whether most latents that are generated keep a part of their picture."""
     if mask is None:
         return False
-    lowest, highest = layout.video(mask).movedim(2, 0).flatten(1).aminmax(dim=1)
+    lowest, highest = rearrange(layout.video(mask), "b c t h w -> t (b c h w)").aminmax(dim=1)
     return bool(2 * (lowest < highest).sum() > (highest > 0).sum())
 
 
@@ -95,10 +96,10 @@ def _with_kept_ranges(start: Start, layout: Layout) -> Start:
     mask = marked.as_subclass(Tensor).clone(memory_format=torch.contiguous_format)
     start = replace(start, mask=mask, fps=kept.fps if kept.fps_was_given else start.fps)
     continues = not start.noise.any()
-    if marked.served is None:
-        marked.served = (
-            start.ranges_served if continues else _already_sampled(start.latent, kept, layout)
-        )
+    if marked.served is None and continues:
+        marked.served = start.ranges_served
+    elif marked.served is None:
+        marked.served = _already_sampled(start.latent, kept, layout)
     if marked.served:
         _release(mask, kept, layout)
         return replace(start, mask=None if mask.all() else mask, ranges_served=True)
@@ -131,9 +132,8 @@ def _already_sampled(latent: Tensor, kept: Kept, layout: Layout) -> bool:
 
 
 def _thumbnails(video: Tensor) -> Tensor:
-    """[T, B, values]."""
     small = adaptive_avg_pool3d(video.cpu().float(), (video.shape[2], THUMBNAIL, THUMBNAIL))
-    return small.movedim(2, 0).flatten(2)
+    return rearrange(small, "b c t h w -> t b (c h w)")
 
 
 def _release(mask: Tensor, kept: Kept, layout: Layout) -> None:
@@ -153,10 +153,10 @@ def _retime(mask: Tensor, kept: Kept, layout: Layout) -> None:
 def _restored(latent: Tensor, mask: Tensor, kept: Kept, layout: Layout) -> Tensor:
     """A first sampler with no Diff-VF node hands the kept ranges on noisy."""
     latent = latent.clone(memory_format=torch.contiguous_format)
-    streams = zip(
-        layout.unpack(latent), layout.unpack(mask), kept.samples, layout.axes, strict=False
-    )
-    for stream, own_mask, original, axis in streams:
+    streams, masks = layout.unpack(latent), layout.unpack(mask)
+    for stream, own_mask, original, axis in zip(
+        streams, masks, kept.samples, layout.axes, strict=False
+    ):
         if (part := _shared_part(stream, original, axis)) is not None:
             fixed = own_mask.narrow(axis, 0, original.shape[axis]).to(part.device) == 0
             part.copy_(original.to(part).where(fixed, part))

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ..method.marks import Marked, note_on
-from ..method.slices import along
+from ..method.slices import along, lengthened
 from ..method.timecodes import END, Time
 from ..models.family import Family
 from ..models.layout import Layout, joined, streams_of
@@ -28,7 +28,7 @@ class Kept:
     samples: Sequence[Tensor]  # as the node put them out
     own_masks: Sequence[Tensor]  # what the latent had before, such as an inpainting mask
     free: Sequence[Sequence[bool]]
-    ranges: Sequence[tuple[Time, Time]]
+    ranges: Ranges
     old_lengths: Sequence[int]  # before any extension
     fps: float
     fps_was_given: bool
@@ -46,29 +46,15 @@ def keeping(
         source, ranges = _kept_in_file(source, ranges, fps, frames)
         latent = {**latent, sources.KEY: source}
         fps = fps or float(source.timing.rate)
-        frames = frames and family.timebase.frames(family.timebase.covering(frames))
+        frames = family.timebase.rounded_up(frames) if frames else 0
     fps = fps or history.fps or 0.0
     rate = fps or layout.fps
-    lengths = old_lengths = [
-        own.shape[axis] for own, axis in zip(streams, layout.axes, strict=True)
-    ]
-    if frames:
-        lengths = _extended(layout, old_lengths, frames, rate)
+    old_lengths = [own.shape[axis] for own, axis in zip(streams, layout.axes, strict=True)]
+    lengths = _extended(layout, old_lengths, frames, rate) if frames else old_lengths
     free = free_times(ranges, family, old_lengths, lengths, rate)
-    samples = [
-        # New latents start as the last one, which only matters below full denoise.
-        stream.index_select(axis, torch.arange(length).clamp(max=old - 1).to(stream.device))
-        for stream, axis, length, old in zip(
-            streams, layout.axes, lengths, old_lengths, strict=True
-        )
-    ]
-    own_masks = [torch.ones_like(stream[:, :1]) for stream in samples]
-    for n, mask in enumerate(streams_of(latent["noise_mask"]) if "noise_mask" in latent else []):
-        plain = mask.as_subclass(Tensor)
-        old = comfy.utils.reshape_mask(plain, streams[n].shape)[:, :1].to(own_masks[n], copy=True)
-        if earlier := note_on(mask, Kept):
-            release(old, earlier, n, layout.axes[n])
-        own_masks[n].narrow(layout.axes[n], 0, old_lengths[n]).copy_(old)
+    # New latents start as the last one, which only matters below full denoise.
+    samples = list(map(lengthened, streams, lengths, layout.axes))
+    own_masks = _own_masks(latent, layout, samples)
     kept = Kept(samples, own_masks, free, ranges, old_lengths, rate, fps_was_given=bool(fps))
     masks: list[Tensor] = [
         Marked.of(own * along(flags, own, axis), kept)
@@ -76,6 +62,20 @@ def keeping(
     ]
     video = Marked.of(samples[0], History(fps or None, lengths[0], history.cuts, history.openings))
     return {**latent, "samples": joined([video, *samples[1:]]), "noise_mask": joined(masks)}
+
+
+def _own_masks(latent: dict[str, Any], layout: Layout, samples: Sequence[Tensor]) -> list[Tensor]:
+    """The latent's masks at the length of `samples`, less any ranges that were kept before."""
+    masks = [torch.ones_like(stream[:, :1]) for stream in samples]
+    given = streams_of(latent["noise_mask"]) if "noise_mask" in latent else []
+    for n, mask in enumerate(given):
+        shape, axis = layout.shapes[n], layout.axes[n]
+        fitted = comfy.utils.reshape_mask(mask.as_subclass(Tensor), shape)
+        old = fitted[:, :1].to(masks[n], copy=True)
+        if earlier := note_on(mask, Kept):
+            release(old, earlier, n, axis)
+        masks[n].narrow(axis, 0, shape[axis]).copy_(old)
+    return masks
 
 
 def _kept_in_file(
@@ -114,10 +114,8 @@ def _extended(layout: Layout, lengths: Sequence[int], frames: int, fps: float) -
     if length < layout.length:
         raise ValueError(_too_short(frames, layout.frames))
     added_seconds = (timebase.frames(length) - layout.frames) / fps
-    return [
-        length,
-        *(old + round(added_seconds * audio.per_second) for old in lengths[1:] if audio),
-    ]
+    added_sound = round(added_seconds * audio.per_second) if audio else 0
+    return [length, *(old + added_sound for old in lengths[1:])]
 
 
 def free_times(

@@ -29,7 +29,9 @@ def inheriting(conds: Sequence[Cond], family: Family) -> list[Cond]:
     ]
 
 
-def require_pictures_seen(conds: Sequence[Cond], parts: Sequence[Part], layout: Layout) -> None:
+def require_pictures_seen(
+    conds: Sequence[Cond], parts: Sequence[Part], layout: Layout, fps: float
+) -> None:
     """An image node places its picture in the video, and not in the span that it feeds."""
     prompts, checked = Prompts(conds), set[tuple[int, ...]]()
     for cond in filter(span_of, conds):
@@ -42,18 +44,18 @@ def require_pictures_seen(conds: Sequence[Cond], parts: Sequence[Part], layout: 
             others = map(_pictures, prompts.for_part(part))
             shown = given.intersection(part.latents)
             if shown and not any(comfy.conds.is_equal(pictures, own) for own in others):
-                raise ValueError(_unseen(cond, layout.family.timebase.frames(min(shown))))
+                raise ValueError(_unseen(cond, layout.family.timebase.frames(min(shown)), fps))
 
 
 def _pictures(cond: Cond) -> list[torch.Tensor | None]:
     return [cond.get(key) for key in sorted(IMAGE_KEYS)]
 
 
-def _unseen(cond: Cond, frame: int) -> str:
+def _unseen(cond: Cond, frame: int, fps: float) -> str:
     span = span_of(cond)
     assert span
     return (
-        f"The prompt span from {span.start.at(span.fps or 1):g} s has a picture of its own at the "
-        f"video's frame {frame}, outside that span, so the model would never see it. Remove that "
-        "image node, and place the picture with a Keyframe node."
+        f"The prompt span from {span.start.at(span.fps or fps):g} s has a picture of its own at "
+        f"the video's frame {frame}, outside that span, so the model would never see it. Remove "
+        "that image node, and place the picture with a Keyframe node."
     )

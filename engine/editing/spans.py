@@ -8,18 +8,14 @@ import comfy.conds
 
 from ..method.timebase import Timebase
 from ..method.timeline import Part, Span, split
-from ..models.family import Cond, Family
+from ..models.family import Cond, Family, NamedConds, all_conds
 from .marked_conds import Mark
 
+LINE_KEY = "diffvf_line"  # a spoken line; see dialogue.py
 # The keys of a cond that belong to its prompt alone.
 TEXT_KEYS = {
-    "cross_attn",
-    "attention_mask",
-    "pooled_output",
-    "strength",
-    "uuid",
-    "model_conds",
-    "diffvf_line",
+    *("cross_attn", "attention_mask", "pooled_output", "strength", "uuid", "model_conds"),
+    LINE_KEY,
 }
 
 
@@ -65,20 +61,23 @@ def differ_only_in_text(conds: Sequence[Cond], family: Family) -> bool:
     if not any(map(span_of, conds)):
         return True
     textual = textual_keys(family)
-    first, *others = ({k: v for k, v in cond.items() if k not in textual} for cond in conds)
-    return all(
-        own.keys() == first.keys()
-        and all(
-            value is first[key] or comfy.conds.is_equal(value, first[key])
-            for key, value in own.items()
-        )
-        for own in others
-    )
+    first, *others = (_without(textual, cond) for cond in conds)
+    return all(_same(own, first) for own in others)
 
 
-def parts(conds: dict[str, list[Cond]], timebase: Timebase, length: int, fps: float) -> list[Part]:
+def _without(keys: set[str], cond: Cond) -> Cond:
+    return {key: value for key, value in cond.items() if key not in keys}
+
+
+def _same(one: Cond, other: Cond) -> bool:
+    if one.keys() != other.keys():
+        return False
+    return all(one[key] is other[key] or comfy.conds.is_equal(one[key], other[key]) for key in one)
+
+
+def parts(conds: NamedConds, timebase: Timebase, length: int, fps: float) -> list[Part]:
     """The timeline of the guider's named cond lists, each of which must cover all of it."""
-    spans = [span for entries in conds.values() for cond in entries if (span := span_of(cond))]
+    spans = [span for cond in all_conds(conds) if (span := span_of(cond))]
     timeline = split(set(spans), timebase, length, fps)
     for name, entries in conds.items():
         prompts = Prompts(entries)

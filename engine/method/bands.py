@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from .passes import Pass, spread
+from .passes import Pass, evenly_spaced
 
 EARLY_BLOCKS = 0.4  # this share of the blocks decides motion, which anchors would slow down
 EARLY_ANCHORS = 0.34  # so those blocks get this share of the anchors
@@ -78,15 +78,15 @@ class _Pattern:
     def __init__(self, call: Pass, band: Band, anchors: int, with_given: bool) -> None:
         self.call, self.band = call, band
         # A causal latent 0 is outside a loop's ring. It shows the same moment as the last one.
-        self.run = call.run[int(band.causal) :] if call.ring else call.run
+        self.run = call.run[1:] if call.ring and band.causal else call.run
         self.whole = len(call.latents) <= band.window and not (call.ring or call.cast)
         self.anchors = 0 if self.whole else anchors
         self.distinct = math.ceil(anchors / REPEATS)
         self.given = call.given if with_given else ()
         pool = call.shared or (with_given and call.cast) or call.run
         self.spread = [
-            *spread(self.given, self.distinct // 2),
-            *(slot for slot in spread(pool, self.distinct) if slot not in call.given),
+            *evenly_spaced(self.given, self.distinct // 2),
+            *(slot for slot in evenly_spaced(pool, self.distinct) if slot not in call.given),
         ]
 
     def inside(self, queries: range) -> Group:
@@ -108,13 +108,12 @@ class _Pattern:
         if self.call.ring:
             start = [Key(other, other) for other in range(min(self.band.keys, self.run.stop))]
             return Group(range(slot, slot + 1), start, [], 0)
-        others = sorted(
-            set(self.spread).difference(self.run).union(self.call.shared, self.call.cast) - {slot}
-        )[: self.band.keys - 1]
+        apart = set(self.spread).difference(self.run)
+        company = apart.union(self.call.shared, self.call.cast) - {slot}
+        others = sorted(company)[: self.band.keys - 1]
         anchors = [Key(other, self._in_reach(other - slot, 1)) for other in others]
-        return Group(
-            range(slot, slot + 1), [Key(slot, 0)], anchors, min(slot, self.band.window - 1)
-        )
+        place = min(slot, self.band.window - 1)
+        return Group(range(slot, slot + 1), [Key(slot, 0)], anchors, place)
 
     def _neighbours(self, queries: range) -> list[Key]:
         """A band keeps its width at the ends of a run, and goes on round a ring."""

@@ -22,11 +22,12 @@ def spread_clips(geometry: Geometry, shot: range) -> list[Call]:
     On a causal model each clip leads in with the shot's first latent, which also carries a start
     image to the whole video.
     """
-    lead_in = shot[: geometry.causal]
+    lead_in = shot[: geometry.head]
     rest, size = shot[len(lead_in) :], geometry.window - len(lead_in)
     stretches = [rest[len(rest) * k // size : len(rest) * (k + 1) // size] for k in range(size)]
     count = math.ceil(len(rest) / size)
-    weights = (float(shot.start == 0),) * len(lead_in) + (1.0,) * size
+    lead_in_weight = 1.0 if shot.start == 0 else 0.0
+    weights = (lead_in_weight,) * len(lead_in) + (1.0,) * size
     return [
         Call((*lead_in, *(stretch[n * len(stretch) // count] for stretch in stretches)), weights)
         for n in range(count)

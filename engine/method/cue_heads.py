@@ -4,7 +4,18 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from .timecodes import ARROWS, DASHES, EXAMPLES, RANGE, TIME, TWO_PART_TIME, Time, range_of, time_of
+from .timecodes import (
+    ARROWS,
+    DASHES,
+    EXAMPLES,
+    EXCERPT,
+    RANGE,
+    TIME,
+    TWO_PART_TIME,
+    Time,
+    range_of,
+    time_of,
+)
 
 
 def _pattern(source: str) -> re.Pattern[str]:
@@ -199,8 +210,8 @@ def _begins_a_cue(other: Head, mark: str, head: Head) -> bool:
         return True
     if other.is_label or _is_a_moment(other, mark) or _is_listed(other, mark, head):
         raise ValueError(
-            f"'{other.text.strip()[:40]}' may begin another prompt. Give it a line of its own, or "
-            "reword it"
+            f"'{other.text.strip()[:EXCERPT]}' may begin another prompt. Give it a line of its "
+            "own, or reword it"
         )
     return False
 

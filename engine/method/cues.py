@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from .cue_heads import head_at, prompt_end
-from .timecodes import END, TIME, Time, lines
+from .timecodes import END, EXCERPT, TIME, Time, lines
 
 USUAL_RATES = (24, 16, 25, 30)
 
@@ -27,7 +27,7 @@ def cues(text: str, fps: float = 0) -> list[Cue]:
         try:
             found += _cues_in(number, line)
         except ValueError as error:
-            raise ValueError(f"Line {number} ('{line[:40]}'): {error}.") from None
+            raise ValueError(f"Line {number} ('{line[:EXCERPT]}'): {error}.") from None
     if not found:
         raise ValueError(
             "The timeline is empty. Write one prompt a line, such as '0s: a dog sleeps'."
@@ -70,8 +70,9 @@ def _ended(cue: Cue, following: Cue | None, fps: float) -> Cue:
             "or move one."
         )
     if cue.doubt and cue.end != start:
+        excerpt = cue.prompt[:EXCERPT]
         raise ValueError(
-            f"Line {cue.line} ('{cue.prompt[:40]}'): {cue.doubt}. Put a colon before the prompt."
+            f"Line {cue.line} ('{excerpt}'): {cue.doubt}. Put a colon before the prompt."
         )
     # People count frames with the last one included, or not.
     meets = (

@@ -14,6 +14,8 @@ from torch import Tensor
 from .slices import take
 
 RIDGE = 0.5  # channel mixes with less than this share of the mean variance are left almost alone
+REACH = 4  # in widths of the Gaussian. Ignoring latents further off keeps the work linear.
+LATENTS_AT_ONCE = 8  # recoloured together, so that no second video is allocated
 
 
 def _around_a_loop(latents: Sequence[int], period: int | None) -> tuple[list[int], list[int]]:
@@ -30,21 +32,20 @@ def add_smoothed(
     times, sources = _around_a_loop(latents, period)
     weights = []
     for start in range(0, video.shape[2], width):
-        # Only latents within four widths count, which keeps the work linear in the length.
-        first = max(bisect_left(times, start - 4 * width) - 1, 0)
-        near = slice(first, bisect_right(times, start + 5 * width) + 1)
+        first = max(bisect_left(times, start - REACH * width) - 1, 0)
+        near = slice(first, bisect_right(times, start + width + REACH * width) + 1)
         distances = torch.arange(start, start + width)[:, None] - torch.tensor(times[near])
         weights.append((sources[near], (distances / width).square().div(-2).softmax(1).T))
     kernels = torch.cat([kernel for _, kernel in weights]).to(video.device)
     sizes = [len(own) for own, _ in weights]
-    for chunk, (own, _), kernel in zip(
-        video.split(width, 2), weights, kernels.split(sizes), strict=True
-    ):
+    chunks = zip(video.split(width, 2), weights, kernels.split(sizes), strict=True)
+    for chunk, (own, _), kernel in chunks:
         spread = kernel.T[: chunk.shape[2]] @ take(differences, own, 2).flatten(3)
         chunk += spread.view_as(chunk)
 
 
 def _rows(video: Tensor) -> Tensor:
+    """[B, T, C, pixels], as a view that may be written to."""
     return video.flatten(3).transpose(1, 2)
 
 
@@ -82,7 +83,7 @@ def recolour(video: Tensor, changes: Tensor, latents: Sequence[int], period: int
     share = (now - times[after - 1]) / (times[after] - times[after - 1]).clamp(min=1)
     earlier, later = changes[:, sources[after - 1]], changes[:, sources[after]]
     change = earlier.lerp(later, share.clamp(0, 1)[:, None, None]).to(video.device)
-    # A few latents at a time, so that no second video is allocated.
-    for rows, own in zip(_rows(video).split(8, 1), change.split(8, 1), strict=True):
+    pieces = (own.split(LATENTS_AT_ONCE, 1) for own in (_rows(video), change))
+    for rows, own in zip(*pieces, strict=True):
         mixing, shift = own[..., :-1], own[..., -1:]
         rows += (mixing @ rows).add_(shift - mixing @ rows.mean(3, keepdim=True))

@@ -64,7 +64,7 @@ def geometry_of(windows: Windows, model: Traits, length: int) -> Geometry:
     overlap = timebase.whole_latents(windows.overlap_frames)
     if windows.overlap_frames == HALF:
         overlap = window - window // 2
-    longest = length - 1 if windows.loop and timebase.causal else length
+    longest = length - timebase.head if windows.loop else length
     if windows.loop and longest < 2:
         raise ValueError(
             f"{model.name} cannot loop {timebase.frames(length)} frames. Turn loop off."
@@ -97,22 +97,22 @@ def band_of(windows: Windows, geometry: Geometry, model: Traits) -> Band:
             f"{model.timebase.frames(2)}. Raise it, or set it to 0 for overlapping windows."
         )
     group = max(round(keys / KEYS_PER_QUERY), 1)
-    return Band(
-        window, keys, 0, group, piece=math.ceil(window * PIECE_SHARE), causal=geometry.causal
-    )
+    piece = math.ceil(window * PIECE_SHARE)
+    return Band(window, keys, anchors=0, group=group, piece=piece, causal=geometry.causal)
 
 
 def limits_of(band: Band, model: Traits) -> Limits:
     """For a `band` with as many anchors as any step has."""
-    margin, shared = math.ceil(band.window / MARGINS_PER_WINDOW), math.ceil(band.anchors / REPEATS)
+    margin = math.ceil(band.window / MARGINS_PER_WINDOW)
+    shared = math.ceil(band.anchors / REPEATS)
     longest = min(int(band.window * model.pass_windows), LONGEST_PASS)
-    return Limits(max(longest, 3 * margin + shared), margin, shared)
+    shortest = 3 * margin + shared  # a margin on each side, and as much again that is new
+    return Limits(max(longest, shortest), margin, shared)
 
 
 def for_passes(limits: Limits, count: int, geometry: Geometry) -> Limits:
     """Short enough to give `count` passes, but never shorter than a window and its anchors."""
     repeated = 2 * limits.margin + limits.shared
     longest = math.ceil((geometry.length - repeated) / count) + repeated
-    return replace(
-        limits, longest=min(limits.longest, max(longest, geometry.window + limits.shared))
-    )
+    shortest = geometry.window + limits.shared
+    return replace(limits, longest=min(limits.longest, max(longest, shortest)))

@@ -11,7 +11,7 @@ from .shuffle import base_frames
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Mixture:
     """Latent i mixes the noise drawn for `base[i]` with that drawn for `own[i]`."""
 
     base: tuple[int, ...]
@@ -25,7 +25,7 @@ class Recipe:
                 mixed.add_(noise[:, :, own], alpha=math.sqrt(fresh))
 
 
-def rotated(shots: Sequence[range], window: int) -> Recipe:
+def rotated(shots: Sequence[range], window: int) -> Mixture:
     """Eq. 2 as printed. A short last group rotates modulo its own length."""
     base, own = [], []
     for shot in shots:
@@ -36,16 +36,18 @@ def rotated(shots: Sequence[range], window: int) -> Recipe:
                 group = clip[a : a + count]
                 own += [group[(b + n) % len(group)] for b in range(len(group))]
         base += [shot[(latent - shot.start) % window] for latent in own[shot.start :]]
-    return Recipe(tuple(base), tuple(own))
+    return Mixture(tuple(base), tuple(own))
 
 
-def spread(shots: Sequence[range], window: int, calls: Sequence[Sequence[int]]) -> Recipe:
+def spread(shots: Sequence[range], window: int, calls: Sequence[Sequence[int]]) -> Mixture:
     """Eq. 2's aim, at any length: none of `calls` should see one base frame twice."""
-    base = [
-        shot[frame]
-        for shot in shots
-        for frame in base_frames(
-            len(shot), window, [[i - shot.start for i in call if i in shot] for call in calls]
-        )
-    ]
-    return Recipe(tuple(base), tuple(range(len(base))))
+    base: list[int] = []
+    for shot in shots:
+        inside = [_within(shot, call) for call in calls]
+        base += [shot[frame] for frame in base_frames(len(shot), window, inside)]
+    return Mixture(tuple(base), tuple(range(len(base))))
+
+
+def _within(shot: range, latents: Sequence[int]) -> list[int]:
+    """Counted from the shot's start."""
+    return [latent - shot.start for latent in latents if latent in shot]

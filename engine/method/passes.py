@@ -78,7 +78,7 @@ class Splitter:
         ]
 
     def _redoes_the_join(self) -> bool:
-        opening = self.parts[0].shot[self.geometry.causal : self.limits.margin + 1]
+        opening = self.parts[0].shot[self.geometry.head : self.limits.margin + 1]
         return self.geometry.loop and not self.kept.issuperset(opening)
 
     def _evened(self, runs: Sequence[range], shot: range, shared: Sequence[int]) -> Iterator[range]:
@@ -90,11 +90,10 @@ class Splitter:
         longest, start, stop = max(map(size, runs)), runs[0].start, runs[-1].stop
         for run in runs:
             while size(run) < longest and run != range(start, stop):
-                run = (
-                    range(run.start - 1, run.stop)
-                    if run.start > start
-                    else range(start, run.stop + 1)
-                )
+                if run.start > start:
+                    run = range(run.start - 1, run.stop)
+                else:
+                    run = range(start, run.stop + 1)
             yield run
 
     def _runs(self, wanted: range, shot: range, shared: Sequence[int]) -> list[range]:
@@ -105,7 +104,7 @@ class Splitter:
         if self._is_ring(range(start, stop)):
             return [range(start, stop)]
         if geometry.loop and stop == geometry.length:
-            stop += min(2 * limits.margin, self.parts[0].shot.stop - geometry.causal)
+            stop += min(2 * limits.margin, self.parts[0].shot.stop - geometry.head)
         if stop - start + len(self._cast(shot)) <= limits.longest:
             return [range(start, stop)]
         overlap, longest = 2 * limits.margin, limits.longest - limits.shared
@@ -136,17 +135,10 @@ class Splitter:
         # After a cut a shot's first latent is its own lead-in, as it is in a window.
         after_a_cut = 0 < run.start == shot.start and not self._first_parts[shot].opened
         lead_in = [run.start] if geometry.lead_in and after_a_cut else []
-        own = [i if i < geometry.length else i - geometry.period for i in run]
+        own = list(map(geometry.wrapped, run))
         after = [latent for latent in anchors if latent >= run.stop]
         latents = (*before, *lead_in, *own, *after)
-        # Past a loop's join, a pass under the last prompt alone only has a say in one latent.
-        joined = range(geometry.length, run.stop)[: None if self.prompts_share_a_pass else 1]
-        weights = [
-            shares.get(latent, float(i in joined)) * self._ramp(i, run, shot)
-            if latent not in self.kept
-            else 0.0
-            for i, latent in zip(run, own, strict=True)
-        ]
+        weights = [self._weight(time, run, shot, shares) for time in run]
         return Pass(
             latents,
             (0.0,) * len(before + lead_in) + tuple(weights) + (0.0,) * len(after),
@@ -158,6 +150,15 @@ class Splitter:
             mixes=tuple(tuple(mix_at(latent).items()) for latent in latents),
             cast=tuple(slot for slot, latent in enumerate(before) if latent < shot.start),
         )
+
+    def _weight(self, time: int, run: range, shot: range, shares: dict[int, float]) -> float:
+        latent, length = self.geometry.wrapped(time), self.geometry.length
+        if latent in self.kept:
+            return 0.0
+        # Past a loop's join, a pass under the last prompt alone only has a say in one latent.
+        past_the_join = time >= length if self.prompts_share_a_pass else time == length
+        share = shares.get(latent, 1.0 if past_the_join else 0.0)
+        return share * self._ramp(time, run, shot)
 
     def _is_given(self, latent: int) -> bool:
         position = bisect_left(self.given, latent)
@@ -187,7 +188,7 @@ class Splitter:
 
     def _shared(self, shot: range) -> list[int]:
         """Apart from their neighbours, anchors agree with each other best if of one window."""
-        return spread(shot[: self.geometry.window], self.limits.shared)
+        return evenly_spaced(shot[: self.geometry.window], self.limits.shared)
 
     @cached_property
     def _first_parts(self) -> dict[range, Part]:
@@ -204,7 +205,7 @@ def _only(part: int, latent: int) -> dict[int, float]:
     return {part: 1.0}
 
 
-def spread(latents: Sequence[int], count: int, phase: float = 0.0) -> list[int]:
+def evenly_spaced(latents: Sequence[int], count: int, phase: float = 0.0) -> list[int]:
     """One of `latents` from each of `count` equal stretches, `phase` of the way into it."""
     count = min(count, len(latents))
     return [latents[int((n + phase) * len(latents) / count)] for n in range(count)]

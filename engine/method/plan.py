@@ -153,7 +153,7 @@ class Plan:
             return Tie.FIRST
         return None if self.job.length - 1 in self.job.given else Tie.LAST
 
-    def noise_recipe(self, window: int) -> noise.Recipe:
+    def noise_mixture(self, window: int) -> noise.Mixture:
         assert self.settings.noise
         if self.settings.noise.shuffle is Shuffle.PAPER:
             return noise.rotated(shots(self.parts), window)
@@ -161,7 +161,8 @@ class Plan:
         strided = bool(self.settings.dilation and self.settings.dilation.clips is Clips.PAPER)
         # Clips count even when they are not run, so that bypassing them leaves the noise as it is.
         dilated = [clip for shot in clips.dilated(geometry, self.parts, strided) for clip in shot]
-        calls = [clip.latents[geometry.causal and not strided :] for clip in dilated]
+        lead_in = 0 if strided else geometry.head
+        calls = [clip.latents[lead_in:] for clip in dilated]
         windows = [*self.windows, *self.denser]
         if self.band or window != self.geometry.window:
             halfway = replace(geometry, overlap=window // 2, loop=False)

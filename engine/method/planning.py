@@ -128,6 +128,10 @@ def _why_no_global_path(settings: Settings, model: Traits, banded: bool) -> str 
     return None
 
 
+def _generates(call: Call, kept: Collection[int]) -> bool:
+    return any(latent not in kept for latent in call.counted)
+
+
 def _clips(
     settings: Settings, geometry: Geometry, parts: Sequence[Part], kept: Collection[int]
 ) -> list[Call]:
@@ -135,11 +139,10 @@ def _clips(
         return []
     if geometry.loop and geometry.window == geometry.period:
         return []
-    by_shot = [
-        useful
-        for clips in dilated(geometry, parts, settings.dilation.clips is Clips.PAPER)
-        if (useful := [clip for clip in clips if any(i not in kept for i in clip.counted)])
-    ]
+    by_shot = []
+    for clips in dilated(geometry, parts, settings.dilation.clips is Clips.PAPER):
+        if useful := [clip for clip in clips if _generates(clip, kept)]:
+            by_shot.append(useful)
     shares = shares_by_latent(parts)
     if settings.fuse.mode is Fusion.BLEND:
         return under_each_prompt([clip for clips in by_shot for clip in clips], shares)

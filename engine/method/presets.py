@@ -19,7 +19,7 @@ from .settings import (
     Windows,
 )
 
-Part = TypeVar("Part", Noise, Windows, Dilation, Fuse)
+NodeSettings = TypeVar("NodeSettings", Noise, Windows, Dilation, Fuse)
 
 NARROW_BAND = 0.6  # of the window
 FAST_TOLERANCE = 0.5
@@ -72,28 +72,21 @@ def changes(part: Any) -> dict[str, Any]:
 def wants_bands(settings: Settings) -> bool:
     if settings.windows and settings.windows.band_frames:
         return True
-    asked = {
-        name
-        for part in (settings.windows, settings.dilation, settings.fuse)
-        for name in changes(part)
-    }
+    asked = {*changes(settings.windows), *changes(settings.dilation), *changes(settings.fuse)}
     preset = settings.long_video and settings.long_video.preset
     return preset in (Preset.BALANCED, Preset.FAST) and not asked & ABOUT_WINDOWS
 
 
-def _merged(preset: Part, own: Part | None) -> Part:
+def _merged(preset: NodeSettings, own: NodeSettings | None) -> NodeSettings:
     return replace(preset, **changes(own))
 
 
 def expand(
-    settings: Settings,
-    long_video: LongVideo,
-    window_frames: int,
-    job: Job,
-    banded: bool,
+    settings: Settings, long_video: LongVideo, window_frames: int, job: Job, banded: bool
 ) -> Settings:
     """The preset's values, but for those that a separate node changes."""
-    fast, has_source = long_video.preset is Preset.FAST, bool(settings.guidance) or job.redraws
+    fast = long_video.preset is Preset.FAST
+    has_source = bool(settings.guidance) or job.redraws
     band_frames = window_frames
     if fast or has_source:  # a wide band evens out a source's changes more than windows do
         band_frames = max(round(window_frames * NARROW_BAND), job.model.timebase.frames(2))
@@ -107,11 +100,12 @@ def expand(
         # The source holds the video together. Anchors would even out its real changes, and shared
         # noise would only repeat errors.
         alone = Noise(1.0, every_step=0.0) if settings.noise is None else Noise()
-        values = values._replace(
-            noise=alone, fuse=replace(values.fuse, strength=0.0) if banded else values.fuse
-        )
-    reuse = FAST_TOLERANCE if fast else 0.0
-    windows = replace(values.windows, frames=window_frames, loop=long_video.loop, reuse=reuse)
+        values = values._replace(noise=alone)
+        if banded:
+            values = values._replace(fuse=replace(values.fuse, strength=0.0))
+    windows = replace(values.windows, frames=window_frames, loop=long_video.loop)
+    if fast:
+        windows = replace(windows, skip_tolerance=FAST_TOLERANCE)
     return replace(
         settings,
         noise=_merged(values.noise, settings.noise),

@@ -60,7 +60,7 @@ class Windows:
     weighting: Weighting = Weighting.CENTRED
     spacing: Spacing = Spacing.STRIDE
     lead_in: bool = True
-    reuse: float = 0.0
+    skip_tolerance: float = 0.0  # the node's `reuse`; 0: no step skipping
     extra_overlap_frames: int = 0
     band_frames: int = 0  # 0: overlapping windows
 

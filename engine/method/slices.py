@@ -22,6 +22,12 @@ def take(tensor: Tensor, indices: Sequence[int], axis: int) -> Tensor:
     return pieces[0] if len(pieces) == 1 else torch.cat(pieces, axis)
 
 
+def lengthened(tensor: Tensor, length: int, axis: int) -> Tensor:
+    """A copy of exactly `length`, in which the last entry repeats."""
+    indices = torch.arange(length).clamp(max=tensor.shape[axis] - 1)
+    return tensor.index_select(axis, indices.to(tensor.device))
+
+
 def along(values: Sequence[float], like: Tensor, axis: int) -> Tensor:
     """One value per time, shaped to broadcast against `like`."""
     shape = (-1,) + (1,) * (like.ndim - axis - 1)

@@ -25,7 +25,7 @@ _SHOT = re.compile(
 def spoken_seconds(prompt: str) -> float:
     """How long its lines take to say, or 0 if it has none. A sign in quotes is not a line."""
     words = sum(len((quoted or tagged).split()) for quoted, tagged in _SPEECH.findall(prompt))
-    return words and words / WORDS_PER_SECOND + PAUSE_SECONDS
+    return words / WORDS_PER_SECOND + PAUSE_SECONDS if words else 0.0
 
 
 def after_speaking(prompt: str) -> str:

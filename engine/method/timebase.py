@@ -15,6 +15,16 @@ class Timebase:
     causal: bool = False
     remainder: int = 0  # a valid length is this many latents past a whole number of patterns
 
+    @classmethod
+    def of_ratio(cls, frames: int) -> "Timebase":
+        """For a VAE that declares only its compression in time. Those that have any are causal."""
+        return cls((frames,), causal=frames > 1)
+
+    @property
+    def head(self) -> int:
+        """The latents before the pattern begins, of one frame each."""
+        return 1 if self.causal else 0
+
     @property
     def grid(self) -> int:
         """Windows start at multiples of this, so that the model sees its usual pattern."""
@@ -26,18 +36,29 @@ class Timebase:
 
     def frames(self, latents: int) -> int:
         """The frames in the first `latents` latents, which is also where the next one starts."""
-        head = int(self.causal and latents > 0)
+        head = self.head if latents > 0 else 0
         whole, part = divmod(latents - head, self.grid)
         return head + whole * sum(self.pattern) + sum(self.pattern[:part])
 
     def latents(self, frames: int) -> int:
         """The longest valid length that has at most `frames` frames."""
-        shortest = self.remainder + self.causal
-        return max(0, shortest + (frames - self.frames(shortest)) // sum(self.pattern) * self.grid)
+        shortest = self.remainder + self.head
+        patterns = (frames - self.frames(shortest)) // sum(self.pattern)
+        return max(0, shortest + patterns * self.grid)
 
     def covering(self, frames: int) -> int:
         """The shortest valid length that has at least `frames` frames."""
         return max(self.latents(frames + sum(self.pattern) - 1), self.remainder)
+
+    def rounded_up(self, frames: int) -> int:
+        """`frames`, raised to the next valid length."""
+        return self.frames(self.covering(frames))
+
+    def rounded_down(self, frames: int) -> int:
+        return self.frames(self.latents(frames))
+
+    def frames_of(self, latent: int) -> range:
+        return range(self.frames(latent), self.frames(latent + 1))
 
     def within(self, frames: range) -> range:
         """The latents that hold nothing but `frames`."""
@@ -54,4 +75,5 @@ class Timebase:
     def nearest_boundary(self, frame: float) -> int:
         """How many latents lie mostly before `frame`."""
         latent = self.latent_at(frame)
-        return latent + (2 * frame > self.frames(latent) + self.frames(latent + 1))
+        own = self.frames_of(latent)
+        return latent + 1 if frame > (own.start + own.stop) / 2 else latent

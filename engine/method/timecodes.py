@@ -6,6 +6,7 @@ import unicodedata
 from dataclasses import dataclass, field
 
 MAX_TEXT = 200_000  # characters
+EXCERPT = 40  # characters that an error quotes
 EXAMPLES = "such as 5s, 0:05 or 80f"
 
 # Every repetition is bounded, so that matching takes linear time on any text.
@@ -68,11 +69,12 @@ def lines(text: str) -> list[tuple[int, str]]:
     if len(text) > MAX_TEXT:
         raise ValueError(f"The text has {len(text)} characters, and the limit is {MAX_TEXT}.")
     bare = (line.strip("\ufeff\u200b").strip() for line in text.splitlines())
-    spaced = (
-        re.sub(r"\s+", lambda gap: "\t" if gap[0][1:] or gap[0] == "\t" else " ", line)
-        for line in bare
-    )
+    spaced = (re.sub(r"\s+", _tab_or_space, line) for line in bare)
     return [(number, line) for number, line in enumerate(spaced, 1) if line]
+
+
+def _tab_or_space(gap: re.Match[str]) -> str:
+    return "\t" if len(gap[0]) > 1 or gap[0] == "\t" else " "
 
 
 def time_of(typed: str, line: int = 0, unit_from: str = "") -> Time:
@@ -131,7 +133,6 @@ def ranges(text: str) -> list[tuple[Time, Time]]:
                 found.append(range_of(match, number, in_frames))
                 position = match.end()
         except ValueError as error:
-            raise ValueError(
-                f"Line {number} ('{line[position : position + 40]}'): {error}."
-            ) from None
+            excerpt = line[position : position + EXCERPT]
+            raise ValueError(f"Line {number} ('{excerpt}'): {error}.") from None
     return found

@@ -78,19 +78,24 @@ def split(spans: Collection[Span], timebase: Timebase, length: int, fps: float =
             fades[edge] = max(fades.get(edge, 0.0), fade)
     cuts = sorted({0, length} | {latents.start for span, latents in ranges.items() if span.cut})
     fades |= dict.fromkeys(cuts, 0.0)
-    keeping = {ranges[span].start for span in spans if span.cut and span.keeps_cast}
-    casts: dict[range, range | None] = {}
-    for earlier, shot in pairwise([None, *(range(*edges) for edges in pairwise(cuts))]):
-        assert shot
-        casts[shot] = earlier and (casts[earlier] or earlier) if shot.start in keeping else None
+    casts = _casts(cuts, {ranges[span].start for span in spans if span.cut and span.keeps_cast})
     parts, running = [], frozenset[Span]()
     for start, stop in pairwise(sorted(fades)):
         running = frozenset(span for span in (*running, *opening[start]) if start in ranges[span])
         next_cut = bisect_right(cuts, start)
         shot = range(cuts[next_cut - 1], cuts[next_cut])
         edges = fades[start], fades[stop]
-        parts.append(Part(range(start, stop), shot, running, *edges, casts[shot]))
+        parts.append(Part(range(start, stop), shot, running, *edges, casts.get(shot)))
     return parts
+
+
+def _casts(cuts: Sequence[int], keeping: Collection[int]) -> dict[range, range]:
+    """For each shot whose start is in `keeping`, the shot in which its cast first appeared."""
+    casts: dict[range, range] = {}
+    for earlier, shot in pairwise(range(*edges) for edges in pairwise(cuts)):
+        if shot.start in keeping:
+            casts[shot] = casts.get(earlier, earlier)
+    return casts
 
 
 def cut_latent(frame: float, timebase: Timebase, length: int) -> int:

@@ -13,6 +13,10 @@ class Audio:
     per_second: float
     sets_the_rate: bool = False  # the model takes any frame rate, so the lengths tell which
 
+    def latents(self, frames: int, fps: float) -> float:
+        """The sound that goes with so many video frames."""
+        return frames * self.per_second / fps
+
 
 @dataclass(frozen=True)
 class Traits:

@@ -24,14 +24,28 @@ class Geometry:
     grid: int = 1
 
     @property
+    def min_overlap(self) -> int:
+        """Another window must supply a dropped lead-in, and one must hold both ends of a loop."""
+        return 1 if self.lead_in or self.loop else 0
+
+    @property
+    def head(self) -> int:
+        """The latents of a single frame at a clip's start. A loop's ring begins after them."""
+        return 1 if self.causal else 0
+
+    @property
     def stride(self) -> int:
-        free = self.window - max(self.overlap, self.lead_in, self.loop)
+        free = self.window - max(self.overlap, self.min_overlap)
         return max(1, free // self.grid) * self.grid
 
     @property
     def period(self) -> int:
         """A loop's length. A causal latent 0 shows the same moment as the last frame."""
-        return self.length - self.causal
+        return self.length - self.head
+
+    def wrapped(self, time: int) -> int:
+        """The latent at a `time` that may lie past a loop's join."""
+        return time if time < self.length else time - self.period
 
 
 def _starts(geometry: Geometry, wanted: range, bounds: range) -> list[int]:
@@ -50,11 +64,12 @@ def _starts(geometry: Geometry, wanted: range, bounds: range) -> list[int]:
 def _window(geometry: Geometry, start: int, bounds: range, part: Part) -> Call:
     shot = part.shot
     span = range(start, min(start + geometry.window, bounds.stop))
-    dropped = int(geometry.lead_in and start > (shot.start if part.opened else 0))
+    native_start = shot.start if part.opened else 0
+    dropped = 1 if geometry.lead_in and start > native_start else 0
     size = len(span) - dropped
     weights = [min(slot + 1, size - slot) if geometry.weighted else 1 for slot in range(size)]
     # A shot's first latent is its own lead-in, since the one before it is across a cut.
-    latents = [max(i, shot.start) if i < geometry.length else i - geometry.period for i in span]
+    latents = [geometry.wrapped(max(i, shot.start)) for i in span]
     return Call(tuple(latents), (0.0,) * dropped + tuple(weights))
 
 
@@ -79,15 +94,14 @@ def overlapping(
         share = {i: weight for i, weight in part.shares().items() if i not in kept}
         shot = part.shot
         leads_in = geometry.lead_in and shot.start > 0 and not part.opened
-        bounds = range(shot.start - int(leads_in), shot.stop)
+        bounds = range(shot.start - 1 if leads_in else shot.start, shot.stop)
         if geometry.loop and part.latents.stop == geometry.length:
             # The last window is centred on the join, which no other window can see.
-            reach = min(
-                geometry.length + geometry.window // 2, geometry.period + parts[0].shot.stop
-            )
-            bounds = range(bounds.start, reach)
-            if geometry.causal not in kept:  # under another prompt, it counts only at the join
-                share.setdefault(int(geometry.causal), 1.0)
+            centred = geometry.length + geometry.window // 2
+            first_cut = geometry.period + parts[0].shot.stop
+            bounds = range(bounds.start, min(centred, first_cut))
+            if geometry.head not in kept:  # under another prompt, it counts only at the join
+                share.setdefault(geometry.head, 1.0)
         needed = sorted(i for i in part.shares() if geometry.loop or i not in kept)
         starts = []
         for stretch in stretches(needed, geometry.window) if needed else []:

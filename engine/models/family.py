@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from einops import reduce
 from torch import Tensor
 
 from ..method.timebase import Timebase
@@ -12,6 +13,7 @@ from .rules import Rule, Timed, whole
 from .tokens import Tokens
 
 Cond = dict[str, Any]
+NamedConds = dict[str, list[Cond]]  # as a guider holds them: positive, negative, and any others
 
 CAUSAL_4, CAUSAL_6, CAUSAL_8 = (Timebase((frames,), causal=True) for frames in (4, 6, 8))
 COMMON: dict[str, Rule] = {
@@ -33,9 +35,14 @@ IMAGE_KEYS = {
 }
 
 
+def all_conds(conds: NamedConds) -> list[Cond]:
+    return [cond for own in conds.values() for cond in own]
+
+
 def masked_in(mask: Tensor) -> list[int]:
     """The times at which a channel of `mask` [B, C, T, H, W] is below 1 all over the picture."""
-    return [time for time, given in enumerate(mask.amax((0, 3, 4)).lt(1).any(0).tolist()) if given]
+    highest = reduce(mask, "b c t h w -> c t", "max")
+    return [time for time, given in enumerate((highest < 1).any(0).tolist()) if given]
 
 
 def concatenated(cond: Cond) -> list[int]:

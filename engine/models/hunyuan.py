@@ -40,16 +40,13 @@ class HunyuanTokens(Tokens):
         size = patches(contents.view.size, contents.model.diffusion_model.patch_size)
         end = self.text_end + args["img"].shape[1]
         first = end - contents.length * size
-        self.streams = [
-            cells(
-                [
-                    (REFERENCES, Rows.between(0, self.text_start)),
-                    *((Untimed(n), rows) for n, rows in enumerate(self._unpadded_prompts())),
-                    (REFERENCES, Rows.between(self.text_end, first)),
-                    *in_turn(range(contents.length), first, size),
-                ]
-            )
+        labelled = [
+            (REFERENCES, Rows.between(0, self.text_start)),
+            *((Untimed(n), rows) for n, rows in enumerate(self._unpadded_prompts())),
+            (REFERENCES, Rows.between(self.text_end, first)),
+            *in_turn(range(contents.length), first, size),
         ]
+        self.streams = [cells(labelled)]
         self.filler = Rows.between(0, 1) | Rows.between(end - 1, end)
         self.clock = Clock.of(args["pe"][0].movedim(1, 0), range(first, end, size))
 
@@ -60,10 +57,11 @@ class HunyuanTokens(Tokens):
         if mask is None:
             return prompts
         shown = (mask[0] >= 0 if mask.is_floating_point() else mask[0] > 0).tolist()
-        return [
-            Rows.union(Rows.between(n, n + 1) for n in rows.spans[0] if shown[n - self.text_start])
-            for rows in prompts
-        ]
+
+        def unpadded(rows: range) -> Rows:
+            return Rows.union(Rows.between(n, n + 1) for n in rows if shown[n - self.text_start])
+
+        return [unpadded(rows.spans[0]) for rows in prompts]
 
     def begin(self, args: Args) -> Args:
         if len(self.contents.prompts) == 1:
@@ -80,12 +78,10 @@ class HunyuanTokens(Tokens):
         if mask is not None:
             mask = rows.take(mask, 1).to(text.device)
             if not mask.is_floating_point():
-                mask = torch.zeros_like(mask, dtype=dtype).masked_fill(
-                    mask == 0, torch.finfo(dtype).min
-                )
-        refined = network.txt_in(
-            text, model.model_sampling.timestep(self.contents.sigma).float(), mask
-        )
+                lowest = torch.finfo(dtype).min
+                mask = torch.zeros_like(mask, dtype=dtype).masked_fill(mask == 0, lowest)
+        timestep = model.model_sampling.timestep(self.contents.sigma).float()
+        refined = network.txt_in(text, timestep, mask)
         if network.cond_type_embedding is not None:
             kind = torch.zeros(1, dtype=torch.long, device=text.device)
             refined = refined + network.cond_type_embedding(kind).to(dtype)

@@ -10,7 +10,7 @@ import torch
 from comfy_extras.nodes_lt import LTXVAddGuide
 from torch import Tensor
 
-from .family import Cond, masked_in
+from .family import CAUSAL_4, Cond, masked_in
 from .minimax import FRAME
 from .vaes.stream import Stream, within_memory
 from .vaes.table import stream_for
@@ -18,6 +18,8 @@ from .vaes.table import stream_for
 GREY = 0.5
 GREY_LATENTS = 21  # Wan has never seen more after a picture, so the last of them stands for all
 WAN_I2V_CHANNELS = 36
+(WAN_FRAMES,) = CAUSAL_4.pattern  # in a latent; Wan's mask has a channel for each
+VACE_MASK_CHANNELS = 64  # one for each pixel of a latent's 8 × 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,17 +67,18 @@ def _still(vae: Any, given: Given) -> Tensor:
     return _encoded(vae, [given.image] * frames)[:, :, -1:]
 
 
+def _put_stills(vae: Any, pictures: Sequence[Given], video: Tensor, mask: Tensor) -> None:
+    for given in pictures:
+        video[:, :, given.latent] = _still(vae, given)[:, :, 0]
+        mask[:, :, given.latent] = 0
+
+
 def _among_grey(stage: Stage, pictures: Sequence[Given], grey: Tensor) -> Tensor:
     """A grey video with the pictures in it. Only a clip's length after each is encoded."""
     starts = sorted({0, *(given.latent for given in pictures if given.opens)})
     shown = {given.latent: given.image for given in pictures}
-    return torch.cat(
-        [
-            _grey_shot(stage.vae, range(*edges), shown, grey)
-            for edges in pairwise([*starts, stage.length])
-        ],
-        2,
-    )
+    shots = (range(*edges) for edges in pairwise([*starts, stage.length]))
+    return torch.cat([_grey_shot(stage.vae, shot, shown, grey) for shot in shots], 2)
 
 
 def _grey_shot(vae: Any, shot: range, shown: dict[int, Tensor], grey: Tensor) -> Tensor:
@@ -83,17 +86,16 @@ def _grey_shot(vae: Any, shot: range, shown: dict[int, Tensor], grey: Tensor) ->
     for latent in shot[1:]:
         since_change = 1 if latent in shown else since_change + 1
         if since_change <= GREY_LATENTS:
-            frames += [grey, grey, grey, shown.get(latent, grey)]
-        sources.append(len(frames) // 4)
+            frames += [grey] * (WAN_FRAMES - 1) + [shown.get(latent, grey)]
+        sources.append(CAUSAL_4.latents(len(frames)) - 1)
     return _encoded(vae, frames)[:, :, sources]
 
 
 def _after_each(pictures: Sequence[Given], stage: Stage, taken: Sequence[int]) -> Iterator[int]:
     """The latents that `pictures` change, up to any that the stock node has `taken`."""
     for given in pictures:
-        stop = min(
-            [given.latent + GREY_LATENTS, stage.length, *(n for n in taken if n > given.latent)]
-        )
+        later = (latent for latent in taken if latent > given.latent)
+        stop = min(given.latent + GREY_LATENTS, stage.length, *later)
         yield from range(given.latent, stop)
 
 
@@ -105,7 +107,7 @@ def _wan(stage: Stage, pictures: Sequence[Given]) -> Stage:
             "image-to-video, first-last-frame, VACE or 5B model, or remove the Keyframe nodes."
         )
     video = _among_grey(stage, pictures, torch.full_like(pictures[0].image, GREY))
-    mask = torch.ones(1, 4, *video.shape[2:])
+    mask = torch.ones(1, WAN_FRAMES, *video.shape[2:])
     for given in pictures:
         mask[:, slice(None) if given.opens else -1, given.latent] = 0
     if (earlier := _stock_pictures(stage, video)) is not None:
@@ -132,7 +134,7 @@ def _vace(stage: Stage, pictures: Sequence[Given]) -> Stage:
     kept = _among_grey(stage, pictures, grey)
     if "vace_frames" not in stage.cond:
         frames = torch.cat([kept, _among_grey(stage, [], grey)], 1)
-        masks = [torch.ones(1, 64, *kept.shape[2:])]
+        masks = [torch.ones(1, VACE_MASK_CHANNELS, *kept.shape[2:])]
         return replace(stage, values={"vace_frames": [frames], "vace_mask": masks})
     frames, *others = stage.cond["vace_frames"]
     if (stage.cond["vace_mask"][0][:, :, first:] < 1).any():
@@ -151,9 +153,7 @@ def _hunyuan_1_5(stage: Stage, pictures: Sequence[Given]) -> Stage:
     mask = torch.ones_like(video[:, :1])
     if (earlier := _stock_pictures(stage, video)) is not None:
         video, mask = earlier, mask * stage.cond["concat_mask"].cpu()
-    for given in pictures:
-        video[:, :, given.latent] = _still(stage.vae, given)[:, :, 0]
-        mask[:, :, given.latent] = 0
+    _put_stills(stage.vae, pictures, video, mask)
     return replace(stage, values={"concat_latent_image": video, "concat_mask": mask})
 
 
@@ -163,9 +163,7 @@ def _in_place(stage: Stage, pictures: Sequence[Given]) -> Stage:
     video = stage.video if stage.video.any() else stage.model.latent_format.process_out(stage.video)
     video = video.clone()
     mask = torch.ones_like(video) if stage.mask is None else stage.mask.clone()
-    for given in pictures:
-        video[:, :, given.latent] = _still(stage.vae, given)[:, :, 0]
-        mask[:, :, given.latent] = 0
+    _put_stills(stage.vae, pictures, video, mask)
     return replace(stage, video=video, mask=mask)
 
 
@@ -180,9 +178,8 @@ def _ltx(stage: Stage, pictures: Sequence[Given]) -> Stage:
         if given.frame:
             inputs = (stage.vae, latent, given.image[None], given.frame, 1.0)
             conds, _, latent = LTXVAddGuide.execute(conds, conds, *inputs).result
-    guides = latent["samples"][:, :, stage.video.shape[2] :].expand(
-        len(stage.video), -1, -1, -1, -1
-    )
+    added = latent["samples"][:, :, stage.video.shape[2] :]
+    guides = added.expand(len(stage.video), *added.shape[1:])
     return replace(
         stage,
         video=torch.cat([stage.video, guides], 2),

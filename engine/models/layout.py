@@ -13,12 +13,17 @@ from comfy.nested_tensor import NestedTensor
 from torch import Tensor
 
 from ..method.calls import Call
+from ..method.traits import Audio
 from .family import Cond, Family, masked_in
 from .others import UNET
 from .view import View
 
 MAX_FRAMES = 20_000
 COMMON_RATES = (8, 10, 12, 15, 16, 20, 24, 25, 30, 48, 50, 60)
+SOUND_ROUNDING = 2  # audio latents by which a track may miss the length that a rate gives
+MOST_MISFIT_SECONDS = 1
+# Sound at a window's edge may belong to no weighted latent, so none may count for nothing.
+LEAST_SOUND_WEIGHT = 1e-4
 
 
 def too_long(frames: int) -> str:
@@ -35,6 +40,11 @@ def streams_of(samples: Any) -> list[Tensor]:
 
 def joined(streams: Sequence[Tensor]) -> Any:
     return NestedTensor(streams) if len(streams) > 1 else streams[0]
+
+
+def pack(streams: Sequence[Tensor]) -> Tensor:
+    """As a sampler holds them. `Layout.unpack` is the inverse."""
+    return streams[0] if len(streams) == 1 else comfy.utils.pack_latents(streams)[0]
 
 
 def _guides_for(
@@ -76,7 +86,7 @@ class Layout:
         return cls(
             family,
             tuple(shapes),
-            int(max(map(family.references, conds), default=0)),
+            max(map(family.references, conds), default=0),
             tuple(guided),
             next((cond["frame_rate"] for cond in conds if cond.get("frame_rate")), None),
         )
@@ -113,11 +123,21 @@ class Layout:
                 stream.narrow(axis, period, rest).copy_(stream.narrow(axis, 0, rest))
 
     @property
+    def audio(self) -> Audio | None:
+        """None too if the model can make sound, but this latent has no stream for it."""
+        return self.family.audio if len(self.shapes) > 1 else None
+
+    @property
+    def sound_seconds(self) -> float:
+        assert self.audio
+        return self.shapes[1][self.audio.axis] / self.audio.per_second
+
+    @property
     def _sound_length(self) -> int:
         audio = self.family.audio
         assert audio
         if self.repeats:
-            return round(self.frames * audio.per_second / self.fps)
+            return round(audio.latents(self.frames, self.fps))
         return self.shapes[1][audio.axis]
 
     @property
@@ -127,22 +147,21 @@ class Layout:
     @cached_property
     def fps(self) -> float:
         """The conditioning's rate, or the one at which the sound fits, or the model's usual."""
-        audio = self.family.audio
-        if self.conditioned_fps or audio is None or len(self.shapes) == 1:
+        audio = self.audio
+        if self.conditioned_fps or audio is None:
             return self.conditioned_fps or self.family.fps
         sound = self.shapes[1][audio.axis]
         misfits = {
-            rate: abs(self.frames * audio.per_second / rate - sound)
+            rate: abs(audio.latents(self.frames, rate) - sound)
             for rate in (self.family.fps, *COMMON_RATES)
         }
         best = min(misfits, key=misfits.__getitem__)
-        return best if audio.sets_the_rate and misfits[best] < 2 else self.family.fps
+        return best if audio.sets_the_rate and misfits[best] < SOUND_ROUNDING else self.family.fps
 
     @property
     def axes(self) -> tuple[int, ...]:
         """Each stream's time axis."""
-        audio = self.family.audio if len(self.shapes) > 1 else None
-        return (self.family.axis, audio.axis) if audio else (self.family.axis,)
+        return (self.family.axis, self.audio.axis) if self.audio else (self.family.axis,)
 
     def unpack(self, tensor: Tensor) -> list[Tensor]:
         return comfy.utils.unpack_latents(tensor, self.shapes)
@@ -164,7 +183,7 @@ class Layout:
             *(self.references + self.length + guide for guide in held),
         )
         slot_of = {latent: slot for slot, latent in enumerate(call.latents)}
-        audio = self._audio(call.latents)
+        audio = self._sound_of(call.latents)
         return View(
             call,
             slots,
@@ -181,14 +200,13 @@ class Layout:
     def weights(self, call: Call, view: View) -> list[list[float]]:
         """How much a window counts at each index of each stream, before normalising."""
         video = [1.0] * self.references + list(call.weights) + [1.0] * len(view.guides)
-        # Sound at a window's edge may belong to no weighted latent, so none counts for nothing.
-        audio = [call.weights[slot] + 1e-4 for _, slot in self._audio(call.latents)]
+        audio = [call.weights[slot] + LEAST_SOUND_WEIGHT for slot in view.audio_slots]
         return [video, audio][: len(self.axes)]
 
-    def _audio(self, latents: Sequence[int]) -> list[tuple[int, int]]:
+    def _sound_of(self, latents: Sequence[int]) -> list[tuple[int, int]]:
         """For each audio latent of a call: its index in the whole track, and its video slot."""
-        audio, timebase = self.family.audio, self.family.timebase
-        if audio is None or len(self.shapes) == 1:
+        audio, timebase = self.audio, self.family.timebase
+        if audio is None:
             return []
         if self.family.heard:
             return [
@@ -209,10 +227,8 @@ class Layout:
             last = latents.index(self.length - 1)
             tail = total - round((self.length - 1 - last) * per_latent)
             slots[:tail] = [min(slot, last) for slot in slots[:tail]]
-        return [
-            (min(max(n + round((latents[slot] - slot) * per_latent), 0), total - 1), slot)
-            for n, slot in enumerate(slots)
-        ]
+        shifts = [round((latent - slot) * per_latent) for slot, latent in enumerate(latents)]
+        return [(min(max(n + shifts[slot], 0), total - 1), slot) for n, slot in enumerate(slots)]
 
     def require_windowable(self) -> None:
         family, timebase = self.family, self.family.timebase
@@ -220,21 +236,24 @@ class Layout:
         if timebase.latents(timebase.frames(length)) != length:
             raise ValueError(
                 f"{family.name} cannot be windowed at {self.frames} frames. The nearest shorter "
-                f"length that it takes is {timebase.frames(timebase.latents(self.frames))}."
+                f"length that it takes is {timebase.rounded_down(self.frames)}."
             )
         if len(self.shapes) > len(self.axes):
             raise ValueError(
                 f"{family.name} packs {len(self.shapes)} streams into its latent, and Diff-VF "
                 "does not know how they line up in time. Sample it without Diff-VF."
             )
-        if family.audio and len(self.shapes) > 1 and not family.heard:
-            sound = self.shapes[1][family.audio.axis] / family.audio.per_second
-            if abs(sound - self.frames / self.fps) > 1:
-                raise ValueError(
-                    f"The audio lasts {sound:.1f} s and the video {self.frames / self.fps:.1f} s "
-                    f"({self.frames} frames at {self.fps:g} fps). They may differ by 1 s at most: "
-                    "trim or pad the audio, or correct the frame rate."
-                )
+        if self.audio and not family.heard:
+            self._require_sound_to_fit()
+
+    def _require_sound_to_fit(self) -> None:
+        sound, video = self.sound_seconds, self.frames / self.fps
+        if abs(sound - video) > MOST_MISFIT_SECONDS:
+            raise ValueError(
+                f"The audio lasts {sound:.1f} s and the video {video:.1f} s ({self.frames} frames "
+                f"at {self.fps:g} fps). They may differ by {MOST_MISFIT_SECONDS} s at most: trim "
+                "or pad the audio, or correct the frame rate."
+            )
 
     def free(self, mask: Tensor | None) -> list[bool]:
         """Whether a noise mask leaves each latent, or its sound, anything to generate."""
@@ -245,7 +264,7 @@ class Layout:
             for stream, axis in zip(self.unpack(mask), self.axes, strict=False)
         )
         free = video[self.references : self.references + self.length]
-        for index, latent in self._audio(range(self.length)):
+        for index, latent in self._sound_of(range(self.length)):
             free[latent] = free[latent] or audio[0][index]
         return free
 

@@ -5,6 +5,8 @@ from typing import Any
 import comfy.model_sampling
 import torch
 
+from ..method.schedules import LEVEL_DIGITS
+
 
 def is_flow(model_sampling: Any) -> bool:
     return isinstance(model_sampling, comfy.model_sampling.CONST)
@@ -16,8 +18,7 @@ def noise_level(model_sampling: Any, sigma: float) -> float:
         ends = (float(model_sampling.sigma_min), float(model_sampling.sigma_max))
         low, high, timestep = model_sampling.timestep(torch.tensor([*ends, sigma])).tolist()
         sigma = (timestep - low) / (high - low)
-    # Rounded, so that float32's 0.9 counts as the 0.9 that a user typed.
-    return round(min(max(sigma, 0.0), 1.0), 6)
+    return round(min(max(sigma, 0.0), 1.0), LEVEL_DIGITS)
 
 
 def sigma_at(model_sampling: Any, level: float) -> float:

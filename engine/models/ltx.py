@@ -54,7 +54,7 @@ def positions(keyframe_idxs: Tensor, view: View) -> Tensor | None:
     return moved.flatten(2, 3)
 
 
-def entries(all_entries: list[dict[str, Any]], view: View) -> list[dict[str, Any]] | None:
+def guide_entries(all_entries: list[dict[str, Any]], view: View) -> list[dict[str, Any]] | None:
     """One entry describes one guide video; a call gets the part of it that it holds."""
     found, first = [], 0
     for entry in all_entries:
@@ -192,16 +192,15 @@ def _compressed_timesteps(timesteps: Any, rows: Rows) -> Any:
     """ComfyUI's CompressedTimestep holds one for all tokens, for each latent or for each token."""
     size = timesteps.patches_per_frame
     own = copy.copy(timesteps)
-    own.data = _timesteps(
-        timesteps.data, Rows(tuple(range(s.start // size, s.stop // size) for s in rows.spans))
-    )
+    entries = Rows(tuple(range(span.start // size, span.stop // size) for span in rows.spans))
+    own.data = _timesteps(timesteps.data, entries)
     own.num_frames = own.data.shape[1]
     return own
 
 
 LTX_RULES: dict[str, Rule] = {
     "keyframe_idxs": positions,
-    "guide_attention_entries": entries,
+    "guide_attention_entries": guide_entries,
     "generated_keyframes": rules.unsupported,
 }
 FAMILIES = {

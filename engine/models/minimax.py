@@ -31,7 +31,8 @@ from .view import View
 TIMEBASE = Timebase((1, 4, 4, 4, 4), remainder=2)
 FPS, SOUND = 24, Audio(axis=3, per_second=40)
 FRAME = "diffvf_frame"  # a keyframe's true index. ComfyUI 0.30 takes only the first and the last.
-PICTURE_TAG = 0  # of a prompt's token
+SOUND_CHANNELS = 2  # one after the other among the tokens
+PICTURE_TAG, TEXT_TAG = 0, 1  # of a prompt's token
 
 
 def keyframes(payload: dict[str, Any], view: View) -> dict[str, Any]:
@@ -73,9 +74,8 @@ def _layout(payload: dict[str, Any], inside: Sequence[dict[str, Any]], view: Vie
     times = layout.position_ids[:, 0]
     origin = times[layout.segments[-1][0]]
     for keyframe, (start, stop, _) in zip(inside, layout.segments[1:], strict=False):
-        times[start:stop] += (
-            origin - times[start] + FRAME_RESCALE * keyframe["resolved_frame_index"]
-        )
+        offset = FRAME_RESCALE * keyframe["resolved_frame_index"]
+        times[start:stop] += origin - times[start] + offset
     return layout
 
 
@@ -116,7 +116,7 @@ def _sound_in(view: View, keyframe: dict[str, Any]) -> dict[str, Any] | None:
     if (sound := keyframe.get("audio_latent")) is None:
         return None
     start, stop = _window_frames(view, keyframe)
-    first, last = (max(round(frame * SOUND.per_second / FPS), 0) for frame in (start, stop))
+    first, last = (max(round(SOUND.latents(frame, FPS)), 0) for frame in (start, stop))
     if not (part := sound[..., first:last]).numel():
         return None
     return {"resolved_frame_index": first * FPS / SOUND.per_second - start, "audio_latent": part}
@@ -134,10 +134,9 @@ def _frame_in(view: View, frame: int) -> int | None:
     latent = TIMEBASE.latent_at(frame)
     if latent not in view.latents:
         return None
-    slot = view.latents.index(latent)
-    return max(
-        TIMEBASE.frames(slot), TIMEBASE.frames(slot + 1) - TIMEBASE.frames(latent + 1) + frame
-    )
+    in_call = TIMEBASE.frames_of(view.latents.index(latent))
+    from_end = TIMEBASE.frames_of(latent).stop - frame
+    return max(in_call.start, in_call.stop - from_end)
 
 
 def _given(cond: Cond) -> list[int]:
@@ -157,24 +156,20 @@ class MiniMaxTokens(Tokens):
 
     def __init__(self, contents: Contents, args: Args) -> None:
         size = patches(contents.view.size, contents.model.diffusion_model.patch_size)
-        end, text_end, sound = len(args["img"]), sum(contents.prompts), contents.view.audio_slots
+        end, text_end = len(args["img"]), sum(contents.prompts)
         first = end - contents.length * size
+        sound = SOUND_CHANNELS * contents.view.audio_slots
+        sound_start = first - len(sound)
         keyframes = contents.conds["minimax_payload"].get("keyframes", ())
         shown: list[Cell] = [TIMEBASE.latent_at(own["resolved_frame_index"]) for own in keyframes]
-        self.streams = [
-            cells(
-                [
-                    *((Untimed(n), rows) for n, rows in enumerate(contents.prompt_rows())),
-                    *in_turn(shown, text_end, size),
-                    (
-                        REFERENCES,
-                        Rows.between(text_end + len(shown) * size, first - 2 * len(sound)),
-                    ),
-                    *in_turn(2 * sound, first - 2 * len(sound), 1),
-                    *in_turn(range(contents.length), first, size),
-                ]
-            )
+        labelled = [
+            *((Untimed(n), rows) for n, rows in enumerate(contents.prompt_rows())),
+            *in_turn(shown, text_end, size),
+            (REFERENCES, Rows.between(text_end + len(shown) * size, sound_start)),
+            *in_turn(sound, sound_start, 1),
+            *in_turn(range(contents.length), first, size),
         ]
+        self.streams = [cells(labelled)]
         # Time runs on from the text into the video, so every prompt must end where the last does.
         positions = args["rope_freqs"]
         endings = [positions[:, text_end - length : text_end] for length in contents.prompts]
@@ -200,11 +195,12 @@ class MiniMaxTokens(Tokens):
 
     @classmethod
     def join(cls, prompts: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-        """Each token of a prompt has a tag, which is 1 for text and 0 for a picture."""
+        """A prompt without tags is all text."""
         tags: list[int] = []
         for prompt in prompts:
             own = prompt["minimax_payload"].get("text_token_tags")
-            tags += [1] * prompt["c_crossattn"].shape[1] if own is None else own.view(-1).tolist()
+            length = prompt["c_crossattn"].shape[1]
+            tags += [TEXT_TAG] * length if own is None else own.view(-1).tolist()
         text = {"text_token_tags": torch.tensor(tags), "text_length": len(tags)}
         payload = prompts[0]["minimax_payload"] | text
         return super().join(prompts) | {"minimax_payload": payload}

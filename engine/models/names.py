@@ -1,5 +1,6 @@
 """How models appear in a workflow that has not run: file names, and their own stock nodes."""
 
+MODEL_FOLDERS = ("diffusion_models", "checkpoints")
 # The class in comfy.supported_models that a file's name suggests. The first match counts.
 FILE_NAMES = {
     r"wan.*vace|vace.*wan": "WAN21_Vace",

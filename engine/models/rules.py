@@ -31,8 +31,7 @@ def audio(view: View) -> Sequence[int]:
 
 def frames(view: View) -> Sequence[int]:
     """Video frames, grouped as the model will group them: slot 0 is its latent's last frame."""
-    start = view.timebase.frames
-    first, *rest = (range(start(latent), start(latent + 1)) for latent in view.latents)
+    first, *rest = map(view.timebase.frames_of, view.latents)
     return [first[-1], *(frame for group in rest for frame in group)]
 
 

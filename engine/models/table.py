@@ -33,9 +33,8 @@ STILLS = {
 def family_of(model: Any) -> Family:
     """The model's row, or what the model declares about itself if it has none."""
     name, latent_format = type(model).__name__, model.latent_format
-    known = next(
-        (FAMILIES[c.__name__] for c in type(model).__mro__ if c.__name__ in FAMILIES), None
-    )
+    ancestors = (kind.__name__ for kind in type(model).__mro__)
+    known = next((FAMILIES[own] for own in ancestors if own in FAMILIES), None)
     if isinstance(model.diffusion_model, UNetModel) or (known and known.axis == 0):
         return known or UNET
     if latent_format.latent_dimensions != 3 or type(model.model_config).__name__ in STILLS:
@@ -50,8 +49,8 @@ def family_of(model: Any) -> Family:
     if known:
         # A subclass may lay its tokens out in another way.
         return known if name in FAMILIES else replace(known, name=name, tokens=None, pass_windows=0)
-    ratio = latent_format.temporal_downscale_ratio
-    return Family(name, None, 24, Timebase((ratio,), causal=ratio > 1))
+    timebase = Timebase.of_ratio(latent_format.temporal_downscale_ratio)
+    return Family(name, trained_frames=None, fps=24, timebase=timebase)
 
 
 def with_its_sound(family: Family, model: Any, shapes: Sequence[Any]) -> Family:

@@ -27,11 +27,14 @@ from .tokens import (
 )
 from .view import View
 
+BLANK_ROUNDING = 0.02  # a control may be stored in half precision
 POSE = Timed(2, rules.latents, may_end_early=True)
 
 
 def four_per_latent(view: View) -> Sequence[int]:
-    return [4 * latent + step for latent in view.latents for step in range(4)]
+    """S2V has as many sound features for the first latent as for any other."""
+    (count,) = view.timebase.pattern
+    return [count * latent + step for latent in view.latents for step in range(count)]
 
 
 def blank_video(value: Tensor, view: View) -> Tensor:
@@ -51,14 +54,12 @@ def pictures_and_videos(values: list[Tensor], view: View) -> list[Tensor | None]
 
 def _vace_references(cond: Cond) -> int:
     """Only a reference has an empty mask and a reactive half that was never encoded."""
-    blank = Wan21().process_out(torch.zeros(1, 16, 1, 1, 1))
-    return any(
-        not mask[:, :, 0].any()
-        and torch.allclose(frames[:, 16:, :1].cpu().float(), blank, atol=0.02)
-        for frames, mask in zip(
-            cond.get("vace_frames", ()), cond.get("vace_mask", ()), strict=False
-        )
-    )
+    blank = Wan21().process_out(torch.zeros(1, Wan21.latent_channels, 1, 1, 1))
+    for frames, mask in zip(cond.get("vace_frames", ()), cond.get("vace_mask", ()), strict=False):
+        reactive = frames[:, Wan21.latent_channels :, :1].cpu().float()
+        if not mask[:, :, 0].any() and torch.allclose(reactive, blank, atol=BLANK_ROUNDING):
+            return 1
+    return 0
 
 
 def _with_shorter_masks(cond: Cond, latents: int) -> Cond:
@@ -99,15 +100,12 @@ class WanTokens(Tokens):
         poses, pose_size = self._pose(contents, patch)
         end = args["img"].shape[1] - poses * pose_size
         self.first = end - contents.length * self.size
-        self.streams = [
-            cells(
-                [
-                    (REFERENCES, Rows.between(0, self.first)),
-                    *in_turn(range(contents.length), self.first, self.size),
-                    *in_turn(range(poses), end, pose_size),
-                ]
-            )
+        labelled = [
+            (REFERENCES, Rows.between(0, self.first)),
+            *in_turn(range(contents.length), self.first, self.size),
+            *in_turn(range(poses), end, pose_size),
         ]
+        self.streams = [cells(labelled)]
         self.clock = Clock.of(args["pe"][0], range(self.first, end, self.size))
         self.picture_tokens = args["txt"].shape[1] - sum(contents.prompts)  # from CLIP vision
 

@@ -50,24 +50,26 @@ class CondCutter:
         controls: dict[int, Any] = {}  # ComfyUI batches conds only if they share one ControlNet
 
         def cut_one(cond: Cond) -> list[Cond]:
-            values = {
-                key: value._copy_with(shapes)
-                if key == "latent_shapes"
-                else self._value(key, value, view, x)
-                for key, value in cond["model_conds"].items()
-                if key != spans.Spanned.key
-            }
-            cond = {**cond, "model_conds": {k: v for k, v in values.items() if v is not None}}
+            cond = {**cond, "model_conds": self._model_conds(cond, view, x, shapes)}
             if "mask" in cond:
                 cond["mask"] = self._mask(cond["mask"], view)
             if control := cond.get("control"):
                 cond["control"] = controls.setdefault(id(control), self._control(control, view))
             return self._areas(cond, view) if "area" in cond and self.family.axis else [cond]
 
-        return [
-            None if entries is None else [own for cond in entries for own in cut_one(cond)]
-            for entries in conds
-        ]
+        def cut_all(entries: list[Cond]) -> list[Cond]:
+            return [own for cond in entries for own in cut_one(cond)]
+
+        return [None if entries is None else cut_all(entries) for entries in conds]
+
+    def _model_conds(self, cond: Cond, view: View, x: Tensor, shapes: list[torch.Size]) -> Cond:
+        found = {}
+        for key, value in spans.Spanned.removed(cond)["model_conds"].items():
+            if key == "latent_shapes":
+                found[key] = value._copy_with(shapes)
+            elif (own := self._value(key, value, view, x)) is not None:
+                found[key] = own
+        return found
 
     def _value(self, key: str, value: Any, view: View, x: Tensor) -> Any:
         rule = self.rules.get(key)

@@ -49,19 +49,22 @@ class Denoiser:
             for n, prediction in zip(wanted, predictions, strict=True):
                 local.add(outputs[n], call, prediction)
         if step.clips:
-            dilated = ((call, [self._clip(call, own) for own in each]) for call, each in pending)
+            dilated = ((call, self._clips(call, each)) for call, each in pending)
             videos = [self.layout.video(outputs[n]) for n in wanted]
             self.fuse(videos, dilated, step.fusion)
-        for video in (self.layout.video(outputs[n]) for n in wanted):
-            if step.tie is Tie.FIRST:
-                video[:, :, 0] = (video[:, :, -1] + video[:, :, 1]) / 2
-            elif step.tie is Tie.LAST:
-                given = self.known if 0 in self.plan.job.kept else video
-                video[:, :, -1] = given[:, :, 0]
         for n in wanted:
+            self._tie(self.layout.video(outputs[n]), step.tie)
             self.layout.close_loop(outputs[n])
         return outputs
 
-    def _clip(self, call: Call, streams: Sequence[Tensor]) -> Tensor:
-        """A dilated call's video. Its references, guides and sound are dropped."""
-        return self.layout.as_video(streams[0]).narrow(2, self.layout.references, len(call.latents))
+    def _tie(self, video: Tensor, tie: Tie | None) -> None:
+        if tie is Tie.FIRST:
+            video[:, :, 0] = (video[:, :, -1] + video[:, :, 1]) / 2
+        elif tie is Tie.LAST:
+            given = self.known if 0 in self.plan.job.kept else video
+            video[:, :, -1] = given[:, :, 0]
+
+    def _clips(self, call: Call, branches: Sequence[Sequence[Tensor]]) -> list[Tensor]:
+        """A dilated call's video in each branch. Its references, guides and sound are dropped."""
+        videos = (self.layout.as_video(streams[0]) for streams in branches)
+        return [video.narrow(2, self.layout.references, len(call.latents)) for video in videos]

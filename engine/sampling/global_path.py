@@ -15,6 +15,7 @@ from ..method.slices import add_at, along, take
 Answers = Iterable[tuple[Call, Sequence[Tensor]]]
 
 FAINTEST = 0.01  # a scene correction weaker than this is not worth a pass over the video
+COLOUR_GAIN = 2  # so that the node's default strength of 0.5 matches the clip's colours exactly
 
 
 class Blend:
@@ -23,7 +24,8 @@ class Blend:
     def __init__(self, plan: Plan, like: Tensor) -> None:
         self.weights = {call: along(call.weights, like, 2) for call in plan.clips}
         covered = {latent for call in plan.clips for latent in call.counted}
-        self.covered = along([i in covered for i in range(plan.geometry.length)], like, 2)
+        weights = [1.0 if latent in covered else 0.0 for latent in range(plan.geometry.length)]
+        self.covered = along(weights, like, 2)
 
     def __call__(self, videos: Sequence[Tensor], answers: Answers, weight: float) -> None:
         for video in videos:
@@ -87,12 +89,11 @@ class Correct:
         period = geometry.period if geometry.loop and len(shot) == geometry.length else None
         if weight > FAINTEST:
             scene = [relative(clip - take(video, latents, 2), 2) for latents, clip in clips]
-            fusion.add_smoothed(
-                own, torch.cat(scene, 2).mul_(weight), times, geometry.window, period
-            )
+            differences = torch.cat(scene, 2).mul_(weight)
+            fusion.add_smoothed(own, differences, times, geometry.window, period)
         colours = [
             relative(fusion.recolouring(take(video, latents, 2), clip), 1)
             for latents, clip in clips
         ]
-        # Twice the strength, so that the node's default of 0.5 matches the clip exactly.
-        fusion.recolour(own, 2 * plan.settings.fuse.strength * torch.cat(colours, 1), times, period)
+        changes = COLOUR_GAIN * plan.settings.fuse.strength * torch.cat(colours, 1)
+        fusion.recolour(own, changes, times, period)

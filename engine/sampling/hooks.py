@@ -16,19 +16,25 @@ from ..editing.hand_over import Start, handed_on, received
 from ..editing.sharing import inheriting
 from ..method.plan import Plan
 from ..method.settings import Settings
-from ..models.family import Cond
+from ..models.family import NamedConds, all_conds
 from ..models.table import family_of
 from .events import Listener
 from .executors.team import Team
 from .hybrid_noise import with_hybrid_noise
 from .other_patches import refuse_context_windows, refuse_hidden_timelines
-from .prepare import KEY, keyframes_of, layout_of, levels_of, prepare, with_lines_said_once
+from .prepare import (
+    KEY,
+    LISTENER,
+    keyframes_of,
+    layout_of,
+    levels_of,
+    prepare,
+    with_lines_said_once,
+)
 from .resume.replay import Replay, name_of_run
 from .run import Run
 from .staging import Staged, staged
 from .version import require_supported_host
-
-LISTENER = "diffvf_listener"
 
 
 def patched(model: Any, listener: Callable[..., Listener], **parts: Any) -> Any:
@@ -64,15 +70,12 @@ def sample(
     if len(sigmas) < 2:  # no steps, as after a split at the very end
         given = (noise, latent, sampler, sigmas, mask, callback, disable_pbar, seed)
         return executor(*given, latent_shapes=latent_shapes, **kwargs)
-    patcher = guider.model_patcher
     inputs, planner = _arranged(guider, latent_shapes, Start(noise, latent, mask), sigmas.tolist())
     start, layout = inputs.start, inputs.layout
-    run = Run(planner, inputs, Team(guider), guider.model_options[LISTENER](patcher, seed))
-    if resume := guider.model_options[KEY].resume:
-        name = name_of_run(guider, run.plan, start, inputs.conds, sampler, sigmas, seed)
-        run.replay = Replay(name, resume)
-        run.replay.require_room(len(sigmas) - 1, guider, start.latent)
-    callback = _watching(run, inputs, callback, resume.audition_steps if resume else 0)
+    listener = guider.model_options[LISTENER](guider.model_patcher, seed)
+    run = Run(planner, inputs, Team(guider), listener)
+    run.replay = _replay(guider, run.plan, inputs, sampler, sigmas, seed)
+    callback = _watching(run, inputs, callback)
     noise, sampler = with_hybrid_noise(run.plan, layout, start.noise, sampler)
     start = replace(start, noise=noise)
     if run.guidance:
@@ -84,10 +87,8 @@ def sample(
 
     masked = start.mask is not None and "denoise_mask_function" not in guider.model_options
     with _hooked(guider, run, inputs.conds):
-        if masked and (run.plan.splits or start.keeps_ranges):
-            result = _keeping_clean(start, proceed)
-        else:
-            result = proceed(start)
+        keeps = masked and (run.plan.splits or start.keeps_ranges)
+        result = _keeping_clean(start, proceed) if keeps else proceed(start)
     if run.replay:
         run.listener.recorded(run.replay.store.folder)
     return handed_on(inputs.restored(result), start, inputs.original, run.plan)
@@ -98,7 +99,7 @@ def _arranged(
 ) -> tuple[Staged, Callable[..., Plan]]:
     """The sampler's inputs with all that is on the timeline worked in, and what plans them."""
     patcher = guider.model_patcher
-    every_cond = [cond for own in guider.conds.values() for cond in own]
+    every_cond = all_conds(guider.conds)
     layout = layout_of(patcher, shapes, every_cond)
     start = received(start, layout, levels_of(patcher, sigmas)[0])
     keyframes = keyframes_of(every_cond, start, layout)
@@ -109,8 +110,21 @@ def _arranged(
     return inputs, partial(prepare, patcher, *given)
 
 
-def _watching(run: Run, inputs: Staged, callback: Any, audition_steps: int) -> Callable[..., None]:
+def _replay(
+    guider: Any, plan: Plan, inputs: Staged, sampler: Any, sigmas: Tensor, seed: int | None
+) -> Replay | None:
+    if not (resume := plan.settings.resume):
+        return None
+    name = name_of_run(guider, plan, inputs.start, inputs.conds, sampler, sigmas, seed)
+    replay = Replay(name, resume)
+    replay.require_room(len(sigmas) - 1, guider, inputs.start.latent)
+    return replay
+
+
+def _watching(run: Run, inputs: Staged, callback: Any) -> Callable[..., None]:
     """An audition ends as a cancel does, so that nothing after the sampler runs."""
+    resume = run.plan.settings.resume
+    audition_steps = resume.audition_steps if resume else 0
 
     def stepped(step: int, x0: Tensor, x: Tensor, steps: int) -> None:
         run.listener.stepped(step, inputs.layout.video(x0))
@@ -123,7 +137,7 @@ def _watching(run: Run, inputs: Staged, callback: Any, audition_steps: int) -> C
 
 
 @contextmanager
-def _hooked(guider: Any, run: Run, conds: dict[str, list[Cond]]) -> Iterator[None]:
+def _hooked(guider: Any, run: Run, conds: NamedConds) -> Iterator[None]:
     """The run's other hooks go into a copy of the options, so that none outlives it."""
     original = guider.model_options, guider.conds
     options = {**create_model_options_clone(guider.model_options), "context_handler": run}
@@ -135,9 +149,8 @@ def _hooked(guider: Any, run: Run, conds: dict[str, list[Cond]]) -> Iterator[Non
     guider.model_options, guider.conds = options, _copied(conds)
     try:
         with run.team:
-            run.team.gather(
-                run.plan, run.layout, run.needs.device - guider.model_patcher.model_size()
-            )
+            working_memory = run.needs.device - guider.model_patcher.model_size()
+            run.team.gather(run.plan, run.layout, working_memory)
             yield
     finally:
         guider.model_options, guider.conds = original
@@ -158,6 +171,6 @@ def _keeping_clean(start: Start, proceed: Callable[[Start], Tensor]) -> Tensor:
     return torch.where(kept.to(result.device), start.latent.to(result), result)
 
 
-def _copied(conds: dict[str, list[Cond]]) -> dict[str, list[Cond]]:
+def _copied(conds: NamedConds) -> NamedConds:
     """ComfyUI goes on to process its conds in place."""
     return {name: [dict(cond) for cond in entries] for name, entries in conds.items()}

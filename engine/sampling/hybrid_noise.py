@@ -23,11 +23,11 @@ def with_hybrid_noise(
     window = plan.geometry.window if windowed else window_latents(TRAINED, layout.family)
     if layout.length <= window:
         return noise, sampler
-    recipe = plan.noise_recipe(window)
+    mixture = plan.noise_mixture(window)
 
     def hybrid(drawn: Tensor, fresh: float) -> Tensor:
         shaped = drawn.clone(memory_format=torch.contiguous_format)
-        recipe.mix(layout.video(drawn), fresh, layout.video(shaped))
+        mixture.mix(layout.video(drawn), fresh, layout.video(shaped))
         return shaped
 
     if settings.every_step:

@@ -34,17 +34,15 @@ class LocalPath:
     def blank(self) -> Tensor:
         """The sum before any window is added. It is float32, whatever the model computes in."""
         total = self.known.new_zeros(self.known.shape, dtype=torch.float32)
-        streams = self.layout.unpack(total), self.layout.unpack(self.known)
-        for stream, known, gaps, axis in zip(
-            *streams, self.uncovered, self.layout.axes, strict=True
-        ):
+        sums, inputs = self.layout.unpack(total), self.layout.unpack(self.known)
+        streams = zip(sums, inputs, self.uncovered, self.layout.axes, strict=True)
+        for stream, known, gaps, axis in streams:
             for _, first, length in gaps:
                 stream.narrow(axis, first, length).copy_(known.narrow(axis, first, length))
         return total
 
     def add(self, total: Tensor, call: Call, prediction: Sequence[Tensor]) -> None:
         streams, indices = self.layout.unpack(total), self.views[call].indices
-        for stream in zip(
-            streams, prediction, self.weights[call], indices, self.layout.axes, strict=False
-        ):
+        weights, axes = self.weights[call], self.layout.axes
+        for stream in zip(streams, prediction, weights, indices, axes, strict=False):
             add_at(*stream)

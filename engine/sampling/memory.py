@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import comfy.conds
@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ..editing import spans
 from ..method.plan import Plan
-from ..models.family import Cond
+from ..models.family import Cond, NamedConds, all_conds
 from ..models.layout import Layout
 from .conds import tensors_in
 
@@ -24,8 +24,6 @@ BEING_BUILT = 2  # copies of a cond that the model holds while it builds it
 HOST_LATENTS = 3  # the noise, the latent and the result
 FLOAT_BYTES = 4
 
-Conds = dict[str, list[Cond]]
-
 
 @dataclass(frozen=True)
 class Needs:
@@ -36,15 +34,19 @@ class Needs:
     frames: float  # the decoded video as ComfyUI's images, if a node holds it whole
 
 
+def _video_values(cond: Cond) -> int:
+    return sum(tensor.numel() for tensor in tensors_in(cond) if tensor.ndim >= 5)
+
+
 class Memory:
     """ComfyUI builds a control video on the device once for each prompt. Here they share one."""
 
     def __init__(self, plan: Plan, layout: Layout) -> None:
         self.plan, self.layout = plan, layout
-        self.held_back: Conds = {}
+        self.held_back: NamedConds = {}
 
     def reserve(
-        self, executor: Any, patcher: Any, shape: Any, conds: Conds, *args: Any, **kwargs: Any
+        self, executor: Any, patcher: Any, shape: Any, conds: NamedConds, *args: Any, **kwargs: Any
     ) -> Any:
         """The PREPARE_SAMPLING wrapper."""
         layout = self.layout
@@ -63,7 +65,7 @@ class Memory:
         model, _, *rest = executor(patcher, call, short, *args, **kwargs)
         return model, first, *rest
 
-    def needs(self, model: Any, weight_bytes: int, conds: Conds) -> Needs:
+    def needs(self, model: Any, weight_bytes: int, conds: NamedConds) -> Needs:
         layout = self.layout
         first = {name: own[:1] if self._can_share(own) else own for name, own in conds.items()}
         working = model.memory_required(self._largest_call) + self._whole_video_bytes(first)
@@ -93,14 +95,10 @@ class Memory:
             return shapes[0]
         return [shapes[0][0], 1, sum(math.prod(shape[1:]) for shape in shapes)]
 
-    def _whole_video_bytes(self, conds: Conds) -> int:
+    def _whole_video_bytes(self, conds: NamedConds) -> int:
         windows = self.plan.settings.windows
-        latents = WHOLE_LATENTS + (SKIPPING_LATENTS if windows and windows.reuse else 0)
-        sizes = [
-            sum(tensor.numel() for tensor in tensors_in(cond) if tensor.ndim >= 5)
-            for entries in conds.values()
-            for cond in entries
-        ]
+        latents = WHOLE_LATENTS + (SKIPPING_LATENTS if windows and windows.skip_tolerance else 0)
+        sizes = list(map(_video_values, all_conds(conds)))
         values = latents * sum(map(math.prod, self.layout.shapes)) + sum(sizes)
         return FLOAT_BYTES * (values + BEING_BUILT * max(sizes, default=0))
 
@@ -108,19 +106,20 @@ class Memory:
         self, guider: Any, noise: Tensor, latent: Tensor, mask: Tensor | None, seed: int
     ) -> None:
         """Builds the other prompts one at a time, and keeps only what is new in each."""
+        build = partial(
+            comfy.samplers.process_conds,
+            guider.inner_model,
+            noise,
+            device=noise.device,
+            latent_image=latent,
+            denoise_mask=mask,
+            seed=seed,
+            latent_shapes=self.layout.shapes,
+        )
         for name, entries in self.held_back.items():
             first = guider.conds[name][0]["model_conds"]
             for cond in entries:
-                (built,) = comfy.samplers.process_conds(
-                    guider.inner_model,
-                    noise,
-                    {name: [cond]},
-                    noise.device,
-                    latent,
-                    mask,
-                    seed,
-                    self.layout.shapes,
-                )[name]
+                (built,) = build({name: [cond]})[name]
                 for key, value in built["model_conds"].items():
                     if key in first and comfy.conds.is_equal(value.cond, first[key].cond):
                         built["model_conds"][key] = first[key]

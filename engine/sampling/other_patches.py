@@ -53,9 +53,8 @@ def refuse_hidden_timelines(patcher: Any, options: Options) -> None:
     for key, message in OWN_CLOCKS.items():
         if inner.get(key) is not None:  # with a single prompt, LTX Director leaves its key empty
             raise ValueError(message)
-    replaced = (
-        own for group in inner.get("patches_replace", {}).values() for own in group.values()
-    )
+    groups = inner.get("patches_replace", {}).values()
+    replaced = (patch for group in groups for patch in group.values())
     if any("MiniMaxH3FunControl" in type(patch).__name__ for patch in replaced):
         raise ValueError(
             "MiniMax H3 Fun Control would give every window the start of its control video. "
@@ -90,9 +89,15 @@ def obstacle_to_bands(patcher: Any, family: Family) -> str | None:
     return None
 
 
+def easy_cache(options: Options) -> Any:
+    """None for LazyCache, which has the same key but wraps the whole step."""
+    cache = options["transformer_options"].get("easycache")
+    return cache if getattr(cache, "name", None) == "EasyCache" else None
+
+
 def needs_one_device(patcher: Any, options: Options, conds: Sequence[Cond]) -> str | None:
     """The name of a patch whose state or weights cannot serve two calls at once."""
-    if getattr(options["transformer_options"].get("easycache"), "name", None) == "EasyCache":
+    if easy_cache(options):
         return "EasyCache"
     if any(cond.get("hooks") for cond in conds):
         return "a hook on a prompt, such as a LoRA for one span"
@@ -111,8 +116,7 @@ class OtherPatches:
 
     def options_for(self, options: Options, view: View) -> Options:
         inner = {**options["transformer_options"], "context_window": host_window(view, self.layout)}
-        cache = inner.get("easycache")
-        if cache is not None and cache.name == "EasyCache":  # LazyCache wraps the whole step
+        if cache := easy_cache(options):
             if view not in self.caches:
                 self.caches[view] = cache.clone().prepare_timesteps(self.model.model_sampling)
             inner["easycache"] = self.caches[view]

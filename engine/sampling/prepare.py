@@ -14,7 +14,8 @@ from ..editing.sharing import require_pictures_seen
 from ..method.plan import Job, Plan
 from ..method.planning import make_plan
 from ..method.settings import Settings
-from ..models.family import IMAGE_KEYS, Cond, Family
+from ..method.timeline import Part
+from ..models.family import IMAGE_KEYS, Cond, Family, NamedConds, all_conds
 from ..models.keyframes import way_of
 from ..models.layout import Layout
 from ..models.levels import is_flow, noise_level
@@ -22,9 +23,8 @@ from ..models.table import family_of, with_its_sound
 from . import schedule, source
 from .other_patches import obstacle_to_bands
 
-Conds = dict[str, list[Cond]]
-
 KEY = "diffvf"  # of the Settings in a model's options, and of our wrappers
+LISTENER = "diffvf_listener"
 SOUND_SLACK = 0.35  # in seconds: a length is rounded to whole latents
 
 
@@ -35,9 +35,8 @@ def levels_of(patcher: Any, sigmas: Sequence[float]) -> list[float]:
 
 
 def layout_of(patcher: Any, shapes: Sequence[Any], conds: Sequence[Cond]) -> Layout:
-    layout = Layout.of(
-        with_its_sound(family_of(patcher.model), patcher.model, shapes), shapes, conds
-    )
+    family = with_its_sound(family_of(patcher.model), patcher.model, shapes)
+    layout = Layout.of(family, shapes, conds)
     settings: Settings = patcher.model_options[KEY]
     loops = any(own and own.loop for own in (settings.long_video, settings.windows))
     return layout.looped() if loops else layout
@@ -62,15 +61,14 @@ def keyframes_of(conds: Sequence[Cond], start: Start, layout: Layout) -> list[Pl
 def with_lines_said_once(
     patcher: Any,
     layout: Layout,
-    conds: Conds,
+    conds: NamedConds,
     sigmas: Sequence[float],
     start: Start,
     keyframes: Sequence[Placed],
-) -> Conds:
+) -> NamedConds:
     """A model that sees the whole video at once needs no help with that."""
-    if not (
-        layout.family.audio and any(dialogue.KEY in cond for own in conds.values() for cond in own)
-    ):
+    has_lines = any(spans.LINE_KEY in cond for cond in all_conds(conds))
+    if not (layout.family.audio and has_lines):
         return conds
     plan = prepare(patcher, layout, conds, sigmas, start, keyframes)
     if plan.geometry.window >= layout.length:
@@ -83,31 +81,39 @@ def with_lines_said_once(
 def prepare(
     patcher: Any,
     layout: Layout,
-    conds: Conds,
+    conds: NamedConds,
     sigmas: Sequence[float],
     start: Start,
     keyframes: Sequence[Placed],
     obstacle: str | None = None,
 ) -> Plan:
-    mask = start.mask
-    settings: Settings = patcher.model_options[KEY]
+    job = _job(patcher, layout, conds, sigmas, start, keyframes)
+    if obstacle:
+        job = replace(job, obstacle=obstacle)
+    plan = make_plan(patcher.model_options[KEY], job)
+    if plan.splits:
+        schedule.require_progress(job.levels)
+    return plan
+
+
+def _job(
+    patcher: Any,
+    layout: Layout,
+    conds: NamedConds,
+    sigmas: Sequence[float],
+    start: Start,
+    keyframes: Sequence[Placed],
+) -> Job:
+    guidance, family, mask = patcher.model_options[KEY].guidance, layout.family, start.mask
     # A mask function, as in Differential Diffusion, may free latents that the mask keeps.
     free = layout.free(None if "denoise_mask_function" in patcher.model_options else mask)
-    guidance, family = settings.guidance, layout.family
-    every_cond = [cond for entries in conds.values() for cond in entries]
+    every_cond = all_conds(conds)
     fps = rate_of(every_cond, start, layout)
-    parts = spans.parts(conds, family.timebase, layout.length, fps)
-    for own in conds.values():
-        require_pictures_seen(own, parts, layout)
-    way = way_of(family.name) if keyframes else None
-    if way and way.restarts:
-        opening = {own.latent for own in keyframes if own.opens}
-        parts = [replace(part, opened=part.shot.start in opening) for part in parts]
     shown = tuple(own.latent for own in keyframes)
-    job = Job(
+    return Job(
         family,
         is_flow(patcher.get_model_object("model_sampling")),
-        parts,
+        _parts(conds, layout, fps, keyframes),
         levels_of(patcher, sigmas),
         fps,
         kept=frozenset(latent for latent in range(layout.length) if not free[latent]),
@@ -119,14 +125,22 @@ def prepare(
         given=frozenset(layout.given(every_cond, mask).union(shown)),
         prompts_share_a_pass=all(spans.differ_only_in_text(own, family) for own in conds.values()),
         keyframes=shown,
-        recut=bool(way and way.recut),
+        recut=bool(keyframes) and way_of(family.name).recut,
         notes=tuple(_short_sound(every_cond, layout, mask, fps)),
-        obstacle=obstacle or _obstacle(patcher, family, every_cond, mask),
+        obstacle=_obstacle(patcher, family, every_cond, mask),
     )
-    plan = make_plan(settings, job)
-    if plan.splits:
-        schedule.require_progress(job.levels)
-    return plan
+
+
+def _parts(
+    conds: NamedConds, layout: Layout, fps: float, keyframes: Sequence[Placed]
+) -> list[Part]:
+    parts = spans.parts(conds, layout.family.timebase, layout.length, fps)
+    for own in conds.values():
+        require_pictures_seen(own, parts, layout, fps)
+    if not (keyframes and way_of(layout.family.name).restarts):
+        return parts
+    opening = {own.latent for own in keyframes if own.opens}
+    return [replace(part, opened=part.shot.start in opening) for part in parts]
 
 
 def _short_sound(
@@ -135,10 +149,8 @@ def _short_sound(
     """Speech that the model follows, or a track that a mask keeps."""
     family = layout.family
     lengths = [frames / fps for cond in conds if (frames := family.speech_frames(cond))]
-    if family.audio and mask is not None and len(layout.axes) > 1:
-        sound = layout.unpack(mask)[1]
-        if not sound.any():
-            lengths.append(sound.shape[family.audio.axis] / family.audio.per_second)
+    if layout.audio and mask is not None and not layout.unpack(mask)[1].any():
+        lengths.append(layout.sound_seconds)
     if lengths and (seconds := max(lengths)) < layout.frames / fps - SOUND_SLACK:
         yield (
             f"The supplied sound ends at {seconds:.1f} s, and the video at "

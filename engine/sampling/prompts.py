@@ -1,6 +1,6 @@
 """Which prompts a call gets. A pass gets all of its own at once, laid end to end."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 import comfy.conds
@@ -13,6 +13,7 @@ from ..models.tokens import Tokens
 from .attention.hook import COND, Order
 from .attention.routes import Shares
 
+LEAST_STRENGTH = 1e-6  # alone, even a prompt of strength 0 must be read
 # Given the number of tokens in each prompt, and each slot's shares of them.
 OrderFor = Callable[[Sequence[int], Sequence[Shares]], Order]
 
@@ -33,18 +34,18 @@ def for_pass(
     numbers = {id(cond): n for n, cond in enumerate(prompts)}
     shares = []
     for mix in call.mixes:
-        weights: Counter[int] = Counter()
+        weights: defaultdict[int, float] = defaultdict(float)
         for index, share in mix:
             total = sum(map(_strength, chosen[index]))
-            weights.update(
-                {numbers[id(cond)]: share * _strength(cond) / total for cond in chosen[index]}
-            )
-        shares.append({prompt: weight / weights.total() for prompt, weight in weights.items()})
+            for cond in chosen[index]:
+                weights[numbers[id(cond)]] += share * _strength(cond) / total
+        whole_weight = sum(weights.values())
+        shares.append({prompt: weight / whole_weight for prompt, weight in weights.items()})
     return [_ordered(_joined(prompts, kind), order_for(list(map(_length, prompts)), shares))]
 
 
 def _strength(cond: Cond) -> float:
-    return max(cond.get("strength", 1.0), 1e-6)  # alone, even a prompt of strength 0 must be read
+    return max(cond.get("strength", 1.0), LEAST_STRENGTH)
 
 
 def _length(cond: Cond) -> int:

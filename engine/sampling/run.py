@@ -102,9 +102,8 @@ class Run:
         except AttentionBypassed:
             outputs = None
         if outputs is None:  # outside the handler, whose traceback would hold the pass's tensors
-            self.plan = self.prepare(
-                obstacle="another node runs the model's attention in its own way"
-            )
+            obstacle = "another node runs the model's attention in its own way"
+            self.plan = self.prepare(obstacle=obstacle)
             self._follow_plan()
             outputs = self._predict(single)
         return [output.to(request.x.dtype) for output in outputs]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 NEARLY_EQUAL = 1e-5  # noise levels this close make a step that does nothing
+HIGH_NOISE = 0.9  # a large shift crowds the levels above this
 NEARLY_PURE = 0.99
 REMEDY = (
     "A scheduler that shifts by the latent's size, such as LTXVScheduler, does that to a long "
@@ -28,7 +29,7 @@ def require_finite(sigmas: Sequence[float]) -> None:
 
 def require_progress(levels: Sequence[float]) -> None:
     """Such a schedule wastes its steps in pure noise, and makes the video in a leap or two."""
-    idle = sum(a > 0.9 and abs(a - b) < NEARLY_EQUAL for a, b in pairwise(levels))
+    idle = sum(a > HIGH_NOISE and abs(a - b) < NEARLY_EQUAL for a, b in pairwise(levels))
     leaps = len(levels) > 3 and levels[-1] == 0 and min(levels[:-1]) > NEARLY_PURE
     if idle > 1 or leaps:
         listed = ", ".join(f"{level:g}" for level in levels[:4])

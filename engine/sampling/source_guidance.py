@@ -87,10 +87,9 @@ class SourceGuidance:
                 clean = self._noised(self.sigmas[0], self.noise, self.source)
                 scale = self._noised(self.sigmas[0], x.new_ones(()), x.new_zeros(()))
                 self.noise = (x - clean) / scale
-            x = sampler.sampler_function(
-                samplers.Around(model, self._before_call), x, sigmas, **options
-            )
-            self._blend(x := x.contiguous(), len(self.sigmas) - 1)
+            blending = samplers.Around(model, self._before_call)
+            x = sampler.sampler_function(blending, x, sigmas, **options).contiguous()
+            self._blend(x, len(self.sigmas) - 1)
             return x
 
         return samplers.with_function(sampler, sample)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ..method.extrapolation import Trend
 from ..method.plan import Plan
+from ..models.family import Cond
 from .executors.interface import Request
 
 FEWEST_STEPS = 10  # with fewer, every step changes the video too much
@@ -21,7 +22,7 @@ class StepSkipper:
         useful = windows and len(plan.levels) > FEWEST_STEPS and not cached
         # Kept latents never miss, and would water down the error on the rest.
         free = len(plan.free) / plan.geometry.length
-        self.tolerance = windows.reuse * free**0.5 if windows and useful else 0.0
+        self.tolerance = windows.skip_tolerance * free**0.5 if windows and useful else 0.0
         self.last_level = plan.levels[-2] if useful else 0.0
         self.cfg = getattr(guider, "cfg", 1.0)
         self.trends: defaultdict[Hashable, Trend] = defaultdict(Trend)
@@ -35,7 +36,8 @@ class StepSkipper:
             return predict()
         # Skip-layer guidance and the like ask several times at one level. Each has its own trend,
         # which starts again when a cond's time range opens or closes.
-        self.level, self.turn = level, self.turn + 1 if level == self.level else 0
+        self.turn = self.turn + 1 if level == self.level else 0
+        self.level = level
         key = self.turn, _active(request)
         trend = self.trends[key]
         may_skip = level > self.last_level and self.skipped[key] < LONGEST_SKIP
@@ -51,11 +53,11 @@ class StepSkipper:
 
 def _active(request: Request) -> Hashable:
     sigma = float(request.sigma[0])
-    return tuple(
-        tuple(
-            cond["uuid"]
-            for cond in conds or ()
-            if cond.get("timestep_end", 0) <= sigma <= cond.get("timestep_start", sigma)
-        )
-        for conds in request.conds
-    )
+
+    def applies(cond: Cond) -> bool:
+        return cond.get("timestep_end", 0) <= sigma <= cond.get("timestep_start", sigma)
+
+    def ids(conds: list[Cond] | None) -> tuple[Hashable, ...]:
+        return tuple(cond["uuid"] for cond in conds or () if applies(cond))
+
+    return tuple(map(ids, request.conds))

@@ -15,6 +15,7 @@ from .dry_model import Unknown
 from .dry_run import DryRun, NodeError
 from .graph import Graph
 
+SAME_RATE = 0.01  # in fps: a typed rate is rounded
 SAVERS = ("CreateVideo", "DiffVFDecodeVideo", "SaveWEBM", "SaveAnimatedWEBP")
 # The input to change, for errors that name none.
 BY_SUBJECT = {
@@ -47,7 +48,7 @@ def saved_fps(dry: DryRun) -> float | None:
 
 def notes(dry: DryRun, plan: Plan) -> Iterator[str]:
     job, fps = plan.job, saved_fps(dry)
-    if fps and abs(fps - job.fps) > 0.01 and (job.keyframes or len(job.parts) > 1):
+    if fps and abs(fps - job.fps) > SAME_RATE and (job.keyframes or len(job.parts) > 1):
         yield (
             f"Times are counted at {job.fps:g} fps, and the video is saved at {fps:g}. Set fps to "
             f"{fps:g} where the times are typed."
@@ -74,12 +75,12 @@ def _untimed_prompts(dry: DryRun, plan: Plan) -> Iterator[str]:
 def _unpatched_samplers(graph: Graph, sampler: str) -> list[str]:
     """Those that work on the same latent, before or after."""
     before = set(graph.upstream(sampler, dry_latent.INPUTS))
-    return [
-        other
-        for other in graph.samplers()
-        if not graph.patches(other)
-        and _is_one_job(graph, *((other, sampler) if other in before else (sampler, other)))
-    ]
+
+    def shares_the_job(other: str) -> bool:
+        first, second = (other, sampler) if other in before else (sampler, other)
+        return _is_one_job(graph, first, second)
+
+    return [own for own in graph.samplers() if not graph.patches(own) and shares_the_job(own)]
 
 
 def _is_one_job(graph: Graph, first: str, second: str) -> bool:

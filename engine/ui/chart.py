@@ -8,13 +8,15 @@ from typing import Any
 
 from ..method import bands
 from ..method.calls import Call
-from ..method.passes import Pass, spread
+from ..method.passes import Pass, evenly_spaced
 from ..method.plan import Plan, Step
 from ..method.timeline import Part, Span
 from ..sampling.memory import Needs
+from ..sampling.resume.store import GIGABYTE
 
 TICK_SECONDS = (0.5, 1, 2, 5, 10, 20, 30, 60, 120, 300, 600)
 MOST_TICKS = 6
+LAST_TICK = 0.9  # of the duration, since a label needs room on its right
 ATTENTION_ROWS = 3
 
 
@@ -79,7 +81,7 @@ class Chart:
         if not self.plan.splits:
             windows = "one window"
         if self.plan.band:
-            passes = f"{len(self.windows)} {'pass' if len(self.windows) == 1 else 'passes'}"
+            passes = _count(len(self.windows), "pass", ending="es")
             keys = self.plan.job.model.timebase.frames(self.plan.band.keys)
             windows = f"{passes}, each frame attending to {keys}"
         clips = f" and {_count(len(self.clips), 'dilated clip')}" if self.clips else ""
@@ -91,7 +93,7 @@ class Chart:
         native = self.plan.job.model.trained_frames or timebase.frames(self.plan.geometry.window)
         latents = sum(len(call.latents) for step in self.working for call in step.calls)
         ratio = latents / max(1, len(self.plan.steps) * timebase.latents(native))
-        bound = "up to " if windows and windows.reuse and self.plan.splits else ""
+        bound = "up to " if windows and windows.skip_tolerance and self.plan.splits else ""
         return (
             f"{bound}{_count(sum(len(step.calls) for step in self.working), 'model call')} in "
             f"{_count(len(self.plan.steps), 'step')}, {ratio:.1f}x one clip of {native} frames"
@@ -100,7 +102,7 @@ class Chart:
     def memory(self) -> str:
         if not self.needs:
             return ""
-        device, ram = (math.ceil(own / 1e9) for own in (self.needs.device, self.needs.ram))
+        device, ram = (math.ceil(own / GIGABYTE) for own in (self.needs.device, self.needs.ram))
         return f"About {device} GB on the device and {ram} GB of RAM, besides the text encoder"
 
     def devices(self) -> str:
@@ -121,9 +123,7 @@ class Chart:
             "devices": self.devices(),
             "notes": self.notes,
             "fps": self.fps,
-            "edges": [
-                self.plan.job.model.timebase.frames(n) for n in range(plan.geometry.length + 1)
-            ],
+            "edges": list(map(plan.job.model.timebase.frames, range(plan.geometry.length + 1))),
             "ticks": self._ticks(),
             "prompts": [
                 _prompt(n, part, prompts) for n, part in enumerate(plan.parts) if part.spans
@@ -146,7 +146,7 @@ class Chart:
         if not used:
             return []
         band, free, rows = max(used, key=lambda own: own.anchors), sorted(self.plan.free), []
-        for latent in spread(free, ATTENTION_ROWS, 0.5):
+        for latent in evenly_spaced(free, ATTENTION_ROWS, 0.5):
             call = next(own for own in self.windows if latent in own.counted)
             assert isinstance(call, Pass)
             slot = call.latents.index(latent)
@@ -163,8 +163,7 @@ class Chart:
     def _ticks(self) -> list[dict[str, float]]:
         duration = self.frames / self.fps
         gap = next((s for s in TICK_SECONDS if duration / s < MOST_TICKS), duration // MOST_TICKS)
-        # A label needs room on its right.
-        times = (n * gap for n in range(int(0.9 * duration / gap) + 1))
+        times = (n * gap for n in range(int(LAST_TICK * duration / gap) + 1))
         return [{"seconds": time, "frame": round(time * self.fps)} for time in times]
 
     def _curves(self) -> dict[str, list[float]]:
@@ -174,7 +173,7 @@ class Chart:
         clips = "scene" if self.plan.corrects else "fusion"
         curves = {
             "anchors" if self.plan.band else clips: fusion,
-            "guidance": [pull.whole + (1 - pull.whole) * pull.layout for pull in pulls],
+            "guidance": [pull.whole + (1 - pull.whole) * pull.coarse for pull in pulls],
         }
         return {name: [round(v, 3) for v in row] for name, row in curves.items() if any(row)}
 
@@ -193,5 +192,5 @@ def _prompt(index: int, part: Part, prompts: Mapping[Span, str]) -> dict[str, An
     }
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+def _count(number: int, noun: str, ending: str = "s") -> str:
+    return f"1 {noun}" if number == 1 else f"{number} {noun}{ending}"

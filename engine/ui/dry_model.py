@@ -16,8 +16,6 @@ import torch
 
 from ..models import names
 
-FOLDERS = ("diffusion_models", "checkpoints")
-
 
 class Unknown(Exception):
     """Only a real run can tell. The message names what."""
@@ -31,7 +29,8 @@ class BareModel:
 
 def bare_model(file_names: Iterable[str]) -> BareModel:
     for name in file_names:
-        for path in filter(None, (folder_paths.get_full_path(own, name) for own in FOLDERS)):
+        paths = (folder_paths.get_full_path(folder, name) for folder in names.MODEL_FOLDERS)
+        for path in filter(None, paths):
             with suppress(Exception):  # it may be any file, and ComfyUI's detection may read values
                 return _by_header(path, os.path.getmtime(path))
         for pattern, kind in names.FILE_NAMES.items():

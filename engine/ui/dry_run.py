@@ -62,10 +62,8 @@ class DryRun:
         *_, loader = self.graph.upstream(self.node, MODEL_INPUTS)
         values = (self.graph.input(loader, name) for name in self.graph.inputs(loader))
         bare = bare_model(value for value in values if isinstance(value, str))
-        if (
-            bare.model.latent_format.latent_dimensions == 2
-            and type(bare.model).__name__ not in FAMILIES
-        ):
+        makes_pictures = bare.model.latent_format.latent_dimensions == 2
+        if makes_pictures and type(bare.model).__name__ not in FAMILIES:
             raise Unknown("whether the model has motion layers")
         return bare
 

@@ -9,7 +9,7 @@ from .dry_run import DryRun
 
 
 def labels(dry: DryRun, plan: Plan) -> dict[Span, str]:
-    """None, if a prompt has to be computed."""
+    """Empty, if a prompt has to be computed."""
     try:
         conds = dry.conds
     except Unknown:

@@ -20,7 +20,7 @@ from .dry_run import DryRun
 from .graph import PATCHES, Graph
 from .labels import labels
 from .report import RUNNING, log
-from .server import running_server
+from .server import running_prompts, running_server
 
 ANY_SCHEDULE = [1.0, 0.5, 0.0]
 
@@ -79,10 +79,8 @@ def _view(dry: DryRun) -> dict[str, Any]:
         }
     except ValueError as error:
         return {"error": advice.blamed(dry, error)}
-    except Exception:
-        log.debug(
-            "Diff-VF: no preview for node %s.", dry.node, exc_info=True
-        )  # half wired, perhaps
+    except Exception:  # the workflow may be only half wired
+        log.debug("Diff-VF: no preview for node %s.", dry.node, exc_info=True)
         return {}
 
 
@@ -114,8 +112,7 @@ async def _respond(request: web.Request) -> web.Response:
 async def _catch_up(request: web.Request) -> web.Response:
     """The latest events of this client's run, if that is still going."""
     report = RUNNING.get(request.query.get("clientId", ""))
-    running = {own[1] for own in running_server().prompt_queue.get_current_queue_volatile()[0]}
-    is_running = report and report.queued and report.queued.prompt_id in running
+    is_running = report and report.queued and report.queued.prompt_id in running_prompts()
     return web.json_response(dict(report.latest) if report and is_running else {})
 
 

@@ -15,7 +15,7 @@ from ..sampling.prepare import KEY
 from ..sampling.resume import store
 from . import advice
 from .chart import Chart
-from .clock import Clock
+from .countdown import Countdown
 from .dry_run import DryRun
 from .filmstrip import Filmstrip
 from .labels import labels
@@ -37,7 +37,7 @@ class Report:
         self.made = self.replays = 0
 
     def planned(self, plan: Plan, needs: Needs) -> None:
-        self.chart, self.clock, data = Chart(plan, needs), Clock(plan), None
+        self.chart, self.countdown, data = Chart(plan, needs), Countdown(plan), None
         # Any graph may come here, and none may lose its run for the sake of a picture.
         with suppress(Exception):
             data = self._as_in_the_workflow(plan, needs)
@@ -88,7 +88,7 @@ class Report:
             done=done,
             made=self.made,
             replays=self.replays,
-            seconds=self.clock.seconds_left(step, position + (1 if done is None else done)),
+            seconds=self.countdown.seconds_left(step, position + (1 if done is None else done)),
             window=self.chart.bar(step, position),
             latents=step.clips[clip].latents if clip >= 0 else None,
         )
@@ -97,7 +97,7 @@ class Report:
         if not self.replays:
             log.info("Diff-VF: this run has saved steps, and goes on from them.")
         self.replays += 1
-        self.clock.restart(step.index + 1)
+        self.countdown.restart(step.index + 1)
 
     def stepped(self, index: int, video: Tensor) -> None:
         if self.filmstrip:

@@ -19,6 +19,12 @@ def running_server() -> Any:
     return getattr(getattr(sys.modules.get("server"), "PromptServer", None), "instance", None)
 
 
+def running_prompts() -> dict[str, tuple[dict[str, Any], dict[str, Any]]]:
+    """By id, each workflow that is running now, with the extra data that it was queued with."""
+    running, _ = running_server().prompt_queue.get_current_queue_volatile()
+    return {prompt_id: (prompt, extra) for _, prompt_id, prompt, extra, *_ in running}
+
+
 @dataclass(frozen=True)
 class Queued:
     prompt_id: str
@@ -30,23 +36,18 @@ class Queued:
     @classmethod
     def now(cls) -> "Queued | None":
         server, context = running_server(), get_executing_context()
-        if server and context:
-            for _, prompt_id, prompt, extra, *_ in server.prompt_queue.get_current_queue_volatile()[
-                0
-            ]:
-                if prompt_id == context.prompt_id:
-                    workflow = (extra.get("extra_pnginfo") or {}).get("workflow", {}).get("id")
-                    return cls(
-                        prompt_id, Graph(prompt), context.node_id, workflow, server.client_id
-                    )
-        return None
+        if not (server and context and (found := running_prompts().get(context.prompt_id))):
+            return None
+        prompt, extra = found
+        workflow = (extra.get("extra_pnginfo") or {}).get("workflow", {}).get("id")
+        return cls(context.prompt_id, Graph(prompt), context.node_id, workflow, server.client_id)
 
     def when_it_ends(self, act: Callable[[set[str]], None]) -> None:
         """Calls `act` with the names of the workflow's events. ComfyUI has no hook for that."""
         queue = running_server().prompt_queue
 
         def wait() -> None:
-            while any(own[1] == self.prompt_id for own in queue.get_current_queue_volatile()[0]):
+            while self.prompt_id in running_prompts():
                 time.sleep(POLL_SECONDS)
             for entry in queue.get_history(self.prompt_id).values():
                 act({name for name, _ in entry["status"]["messages"]})

@@ -24,6 +24,8 @@ from .source import KEY, Source
 from .timing import Timing
 from .writing import DecodedVideo, Format, written
 
+RATE_ROUNDING = 0.005  # in fps: people type a rate to two decimals
+
 
 def decoded(
     latent: dict[str, Any], vae: Any, audio_vae: Any, audio: Any, fps: float, crf: float
@@ -33,7 +35,7 @@ def decoded(
     video = without_extras(samples) if samples.ndim == 5 else stream.as_video(samples)
     _require_decodable(video, vae)
     history = history_of(samples, video.shape[2])
-    job = _Job(video.as_subclass(Tensor), stream, history, latent.get(KEY), fps)
+    job = _Decoding(video.as_subclass(Tensor), stream, history, latent.get(KEY), fps)
     tracks: list[sound.Track]
     if audio:
         given = sound.Waveform(audio["waveform"][0].cpu(), audio["sample_rate"])
@@ -57,7 +59,7 @@ def _require_decodable(video: Tensor, vae: Any) -> None:
 
 
 @dataclass
-class _Job:
+class _Decoding:
     video: Tensor  # [B, C, T, H, W]; a batch plays one video after another, as from VAE Decode
     stream: Stream
     history: History
@@ -70,7 +72,7 @@ class _Job:
         origin = self.origin
         if not origin or len(self.video) > 1 or not origin.fits(self.video.shape[2]):
             return None
-        retimed = self.typed_fps and abs(self.typed_fps - origin.timing.rate) > 0.005
+        retimed = self.typed_fps and abs(self.typed_fps - origin.timing.rate) > RATE_ROUNDING
         return None if retimed else origin
 
     @cached_property
@@ -117,8 +119,8 @@ class _Job:
             return own
         made = self._made_sound(latents[0], audio_vae)
         if source and source.kept:
-            edges = (map(source.timing.start_of, (own.start, own.stop)) for own in source.kept)
-            kept = [(float(start), float(stop)) for start, stop in edges]
+            start_of = source.timing.start_of
+            kept = [(float(start_of(own.start)), float(start_of(own.stop))) for own in source.kept]
             made = sound.spliced(made, sound.waveform_of(source.file), kept)
         return [made.until(self.seconds).track]
 
@@ -159,7 +161,7 @@ class _Job:
         """
         timebase, copies = stream.timebase, 1  # of the first frame
         if start in self.history.openings:
-            copies = timebase.frames(start + 1) - timebase.frames(start)
+            copies = len(timebase.frames_of(start))
         elif start and timebase.causal:
             latents, copies = torch.cat([latents[:, :, :1], latents], 2), 0
         with closing(stream.decode(latents)) as pieces:

@@ -57,13 +57,12 @@ def _source(file: VideoFile, picture: Picture, about: int, stream: Stream) -> So
             last_duration = frame.duration
             (rgb,) = to_rgb(frame)
             yield (image := _padded(as_image(rgb), below, beside))
-        whole = stream.timebase.frames(stream.timebase.covering(len(timestamps)))
+        whole = stream.timebase.rounded_up(len(timestamps))
         yield from [image] * (whole - len(timestamps))
 
     device = comfy.model_management.intermediate_device()
-    with closing(
-        stream.encode(images(), (picture.height + below, picture.width + beside))
-    ) as pieces:
+    size = picture.height + below, picture.width + beside
+    with closing(stream.encode(images(), size)) as pieces:
         latents = torch.cat([piece.to(device, torch.float32, copy=True) for piece in pieces], 2)
     timing, length = file.timing(timestamps, last_duration), len(timestamps)
     return Source(file, picture, timing, stream.timebase, latents, length, length)

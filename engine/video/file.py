@@ -17,6 +17,7 @@ from .picture import Picture, turns_of
 from .timing import Timing
 
 SLACK_SECONDS = 0.25  # a container may declare this much more than its packets last
+TRIM_ROUNDING = 1e-6  # in seconds: a trim is a float, and timestamps are exact
 USUAL_RATE = Fraction(25)  # FFmpeg's, for a stream that declares none
 
 
@@ -64,11 +65,10 @@ class VideoFile:
             raise ValueError(
                 f"{self.name} has changed since it was encoded. Run the workflow again."
             )
-        source = self.location
+        location = self.location
+        source = location if isinstance(location, str) else io.BytesIO(location.getvalue())
         try:
-            with av.open(
-                source if isinstance(source, str) else io.BytesIO(source.getvalue())
-            ) as own:
+            with av.open(source) as own:
                 yield own
         except av.FFmpegError as error:
             raise ValueError(
@@ -99,9 +99,9 @@ class VideoFile:
             container.seek(int(self.start / self.tick), stream=stream)
         for n, frame in enumerate(container.decode(stream)):
             time = n / self.nominal_rate if frame.pts is None else frame.pts * self.tick
-            if time >= self.stop - 1e-6:
+            if time >= self.stop - TRIM_ROUNDING:
                 return
-            if time >= self.start - 1e-6:
+            if time >= self.start - TRIM_ROUNDING:
                 yield frame, time
 
     def frames(self) -> Iterator[tuple[Any, Fraction]]:
@@ -122,7 +122,8 @@ class VideoFile:
             stream = self._stream(container)
             declared = _declared_end(container, stream)
             for packet in filter(lambda packet: packet.size, container.demux()):
-                time = (packet.dts or 0 if packet.pts is None else packet.pts) * packet.time_base
+                ticks = (packet.dts or 0) if packet.pts is None else packet.pts
+                time = ticks * packet.time_base
                 end = max(end, time + float((packet.duration or 0) * packet.time_base))
                 if packet.is_corrupt and container.format.name != "mpegts":
                     raise ValueError(self._cut_off(float(time), declared))

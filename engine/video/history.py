@@ -33,9 +33,9 @@ class History:
 def history_of(samples: Tensor, length: int) -> History:
     """If a node has cut or joined the video since, its times are no longer where they were."""
     history = note_on(samples, History) or History()
-    return (
-        history if history.length == length else replace(history, cuts=(), openings=(), repeats=0)
-    )
+    if history.length == length:
+        return history
+    return replace(history, cuts=(), openings=(), repeats=0)
 
 
 def without_extras(video: Tensor) -> Tensor:

@@ -64,9 +64,8 @@ class Picture:
         """A new side is even, as most players need. They guess an untagged matrix by the size."""
         if across == down == 1:
             return self
-        width, height = (
-            2 * max(round(side / 2), 1) for side in (self.width * across, self.height * down)
-        )
+        sides = self.width * across, self.height * down
+        width, height = (2 * max(round(side / 2), 1) for side in sides)
         scaled = replace(self, width=width, height=height)
         if self.matrix_tag == UNTAGGED and scaled._guessed_matrix != self._guessed_matrix:
             return replace(scaled, matrix_tag=self._guessed_matrix)
@@ -80,7 +79,7 @@ class Picture:
     def pixel_format(self) -> str:
         """H.264 cannot halve the colour of an odd side."""
         chroma = "444" if self.width % 2 or self.height % 2 else "420"
-        return f"yuv{chroma}p{'10le' * self.deep}"
+        return f"yuv{chroma}p10le" if self.deep else f"yuv{chroma}p"
 
     @property
     def rgb_format(self) -> str:

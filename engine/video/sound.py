@@ -21,7 +21,9 @@ Track = Callable[[Any], Iterator[Any]]  # adds its stream to a container, and re
 FIT_MP4 = {"aac", "mp3", "ac3", "eac3", "opus", "flac", "alac"}
 LAYOUTS = {1: "mono", 2: "stereo", 6: "5.1", 8: "7.1"}
 AAC_RATES = (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000, 64000, 88200, 96000)
+USUAL_RATE = 48000
 BITS_PER_CHANNEL = 128_000  # a second
+MOST_BITS_PER_SAMPLE = 4  # AAC cannot spend that many at a low sample rate
 CROSSFADE_SECONDS = 0.02
 
 
@@ -48,7 +50,7 @@ def tracks_of(file: VideoFile) -> list[Track]:
 
 def waveform_of(file: VideoFile, rate: int | None = None) -> Waveform:
     """The first track in stereo, from the first frame on. A silent file gives no samples."""
-    blocks, rate = [torch.zeros(2, 0)], rate or 48000
+    blocks, rate = [torch.zeros(2, 0)], rate or USUAL_RATE
     for index in file.sound_tracks[:1]:
         blocks += _blocks(file, index, rate, "stereo")
     return Waveform(torch.cat(blocks, 1), rate)
@@ -58,7 +60,8 @@ def spliced(made: Waveform, own: Waveform, kept: Sequence[tuple[float, float]]) 
     """`own` during the `kept` seconds. It fades into what the model `made` outside them."""
     mixed, fade = made.at(own.rate).samples.clone(), round(CROSSFADE_SECONDS * own.rate)
     shared = min(mixed.shape[1], own.samples.shape[1])
-    for start, stop in ((round(edge * own.rate) for edge in edges) for edges in kept):
+    for edges in kept:
+        start, stop = (round(edge * own.rate) for edge in edges)
         first = min(max(start - fade, 0), shared)
         times = torch.arange(first, min(stop + fade, shared))
         weights = (1 + torch.minimum(times - start, stop - times) / fade).clamp(max=1)
@@ -68,7 +71,7 @@ def spliced(made: Waveform, own: Waveform, kept: Sequence[tuple[float, float]]) 
 
 
 def _aac_rate(rate: int) -> int:
-    return rate if rate in AAC_RATES else 48000
+    return rate if rate in AAC_RATES else USUAL_RATE
 
 
 def _file_track(file: VideoFile, index: int, container: Any) -> Iterator[Any]:
@@ -113,7 +116,8 @@ def _blocks(file: VideoFile, index: int, rate: int, layout: str) -> Iterator[Ten
 
 def _encoded(container: Any, blocks: Iterable[Tensor], rate: int, layout: str) -> Iterator[Any]:
     stream = container.add_stream("aac", rate=rate, layout=layout)
-    stream.bit_rate = min(BITS_PER_CHANNEL, 4 * rate) * stream.layout.nb_channels
+    bits = min(BITS_PER_CHANNEL, MOST_BITS_PER_SAMPLE * rate)
+    stream.bit_rate = bits * stream.layout.nb_channels
 
     def packets() -> Iterator[Any]:
         written = 0

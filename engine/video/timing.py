@@ -7,6 +7,8 @@ from fractions import Fraction
 from itertools import pairwise
 
 NTSC = Fraction(1000, 1001)
+NTSC_ROUNDING = 0.002  # in fps, as between 29.97 and 30000/1001
+FINE_TICK = 0.1  # of a frame; within a coarser tick, an uneven rate would pass for rounding
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,7 @@ class Timing:
     def constant(cls, fps: float | Fraction) -> "Timing":
         """A typed 29.97 means 30000/1001."""
         rate, broadcast = Fraction(fps).limit_denominator(1001), round(fps) * NTSC
-        if abs(rate - broadcast) < 0.002:
+        if abs(rate - broadcast) < NTSC_ROUNDING:
             rate = broadcast
         return cls(rate, 1 / rate)
 
@@ -30,7 +32,7 @@ class Timing:
         cls, starts: Sequence[Fraction], end: Fraction, tick: Fraction, nominal: Fraction
     ) -> "Timing":
         """From timestamps that begin at 0. A container rounds them to its `tick`."""
-        rounding = tick if tick * nominal < 0.1 else 0
+        rounding = tick if tick * nominal < FINE_TICK else 0
         even = all(abs(start - n / nominal) <= rounding for n, start in enumerate(starts))
         if even and end <= (len(starts) + 1) / nominal:
             return cls(nominal, 1 / nominal)

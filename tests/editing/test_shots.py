@@ -53,6 +53,16 @@ def test_an_image_node_inside_a_later_span_points_to_keyframe():
         sample(long_video(tiny("wan_i2v")), empty(25), positive)
 
 
+def test_that_error_gives_a_time_that_was_typed_in_frames_as_seconds():
+    def pictured(lines, image):
+        inputs = {**prompts(), "positive": timeline(lines), "start_image": image}
+        return run("WanImageToVideo", vae=WAN, **size(97, 1), **inputs)
+
+    positive = pictured("0f-48f: 1", IMAGE) + pictured("48f: 2", IMAGE + 0.5)
+    with pytest.raises(ValueError, match="span from 3 s has a picture of its own"):
+        sample(long_video(tiny("wan_i2v")), empty(25), positive)
+
+
 @each_method
 @pytest.mark.parametrize("through", ["combine", "pictures"])
 def test_a_timeline_gets_the_pictures_of_minimax(preset, through):

@@ -1,4 +1,4 @@
-"""The correction of scene and colours, and the reuse of predictions."""
+"""The correction of scene and colours, and step skipping."""
 
 import math
 
@@ -90,10 +90,10 @@ def straight(seen):
 
 def test_predictable_steps_are_skipped_at_no_loss(wan):
     full, every = steps_run(windows(wan), straight, steps=20)
-    reused, some = steps_run(windows(wan, reuse=0.01), straight, steps=20)
+    skipping, some = steps_run(windows(wan, reuse=0.01), straight, steps=20)
     assert len(some) == 9
     assert some[0] == every[0]
-    torch.testing.assert_close(reused, full, atol=1e-3, rtol=0)
+    torch.testing.assert_close(skipping, full, atol=1e-3, rtol=0)
 
 
 def test_unpredictable_steps_and_short_schedules_are_not(wan):

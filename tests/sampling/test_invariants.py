@@ -275,7 +275,7 @@ def test_a_separate_node_changes_only_what_was_moved(wan):
     )
     assert weaker == replace(preset, fuse=replace(preset.fuse, strength=0.3))
     skipping = settings(windows(long_video(wan, window_frames=33), 0, reuse=0.2))
-    assert skipping == replace(preset, windows=replace(preset.windows, reuse=0.2))
+    assert skipping == replace(preset, windows=replace(preset.windows, skip_tolerance=0.2))
 
 
 @pytest.mark.parametrize("preset", ["balanced", "fast", "windows"])

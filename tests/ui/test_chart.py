@@ -68,7 +68,7 @@ def test_a_video_that_fits_one_window_says_so(wan, caplog):
     ]
 
 
-def test_the_count_is_a_bound_when_steps_may_be_reused(wan, caplog):
+def test_the_count_is_a_bound_when_steps_may_be_skipped(wan, caplog):
     caplog.set_level(logging.INFO)
     sample(windows(wan, reuse=0.1), empty(9))
     assert "; up to " in summaries(caplog)[0]

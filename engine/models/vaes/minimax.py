@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torch
+from einops import rearrange
 from torch import Tensor
 
-from ...method.slices import along
+from ...method.slices import along, lengthened
 from ...method.timebase import Timebase
 from ..minimax import FPS, TIMEBASE
 from .overlap import chunks, flagging_last
@@ -21,10 +22,6 @@ def _per_channel(values: Tensor, like: Tensor) -> Tensor:
     return values.to(like).view(-1, 1, 1, 1)
 
 
-def _lengthened(tensor: Tensor, length: int, axis: int) -> Tensor:
-    return tensor.index_select(axis, torch.arange(length).clamp(max=tensor.shape[axis] - 1))
-
-
 class MiniMax(Carried):
     fps = FPS
 
@@ -34,7 +31,7 @@ class MiniMax(Carried):
 
     def _encoded(self, network: Any, frames: Iterable[Tensor]) -> Iterator[Tensor]:
         for clip, last in flagging_last(chunks(frames, CLIP_FRAMES, 0)):
-            x = self._on_device(_lengthened(clip, CLIP_FRAMES, 0).movedim(-1, 0)[None])
+            x = self._on_device(rearrange(lengthened(clip, CLIP_FRAMES, 0), "t h w c -> 1 c t h w"))
             x = (x - network.pixel_mean.to(x)) / network.pixel_std.to(x)
             mean = network._adaptive_encode(x).float().chunk(2, 1)[0]
             mean -= _per_channel(network.latents_mean, mean)
@@ -58,7 +55,7 @@ class MiniMax(Carried):
 
     def _clip(self, network: Any, latents: Tensor) -> tuple[Tensor, Tensor]:
         """The first clip of `latents`, and the first frames of the next."""
-        x = self._on_device(_lengthened(latents, CLIP_LATENTS + TAIL_LATENTS, 2))
+        x = self._on_device(lengthened(latents, CLIP_LATENTS + TAIL_LATENTS, 2))
         x = x * _per_channel(network.latents_std, x) + _per_channel(network.latents_mean, x)
         clip, tail = network._adaptive_decode(x).tensor_split([PADDING + CLIP_FRAMES], 2)
         return clip[:, :, PADDING:], tail[:, :, PADDING:].clone()

@@ -16,10 +16,11 @@ from .table import is_for_sound
 IN_FIFTHS_OF_A_SECOND = Overlap(size=75, stride=60, lead_in=9, fade=1)
 LTX_SOUND = FAMILIES["LTXAV"].audio
 LTX_CHANNELS = 8
+FIFTHS = 5
 
 
 def _overlap(per_second: float) -> Overlap:
-    return Overlap(*(round(n * per_second / 5) for n in astuple(IN_FIFTHS_OF_A_SECOND)))
+    return Overlap(*(round(n * per_second / FIFTHS) for n in astuple(IN_FIFTHS_OF_A_SECOND)))
 
 
 class SoundStream:

@@ -30,8 +30,7 @@ class Stream:
 
     @property
     def timebase(self) -> Timebase:
-        frames = self.vae.temporal_compression_decode() or 1
-        return Timebase((frames,), causal=frames > 1)
+        return Timebase.of_ratio(self.vae.temporal_compression_decode() or 1)
 
     def as_video(self, samples: Tensor) -> Tensor:
         """An image VAE has its frames in the batch."""

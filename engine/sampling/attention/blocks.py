@@ -11,7 +11,7 @@ from torch import Tensor
 from ...method.rows import Rows
 from ...models.tokens import VIDEO, Args, Cell, Contents, Tokens, Untimed
 from .keys import KeyStore
-from .override import Kernel, KeysTaken, Override, Piece, Task
+from .override import AttentionTask, Kernel, KeysTaken, Override, Piece
 from .routes import Route, Router, pieces
 
 OVERRIDE = "optimized_attention_override"
@@ -61,18 +61,17 @@ class PiecedBlocks:
 
     def _tasks(
         self, stores: Sequence[KeyStore], routes: Sequence[Route], later: set[Cell], last: bool
-    ) -> list[Task]:
+    ) -> list[AttentionTask]:
         """A second stream goes with every piece, but has seen all of the video only in the last."""
         tasks = []
         for attention, store in zip(self.attentions, stores, strict=True):
             if attention.queries == VIDEO:
-                tasks.append(
-                    Task(attention, store, routes, later if attention.keys == VIDEO else ())
-                )
+                needed_later = later if attention.keys == VIDEO else ()
+                tasks.append(AttentionTask(attention, store, routes, needed_later))
             elif attention.keys == VIDEO and not last:
-                tasks.append(Task(attention, store, [], self.tokens.streams[VIDEO]))
+                tasks.append(AttentionTask(attention, store, [], self.tokens.streams[VIDEO]))
             else:
-                tasks.append(Task(attention, store, self.routes, ()))
+                tasks.append(AttentionTask(attention, store, self.routes, ()))
         return tasks
 
     def _fetch_keys(
@@ -83,7 +82,7 @@ class PiecedBlocks:
             return
         video = self.tokens.streams[VIDEO]
         missing = [cell for cell in video if cell in needed and cell not in stores[0].held]
-        task = Task(self.attentions[0], stores[0], None, video)
+        task = AttentionTask(self.attentions[0], stores[0], None, video)
         for first in range(0, len(missing), self.piece_size):
             with suppress(KeysTaken):
                 self._call(block, args, missing[first : first + self.piece_size], [task])
@@ -92,7 +91,7 @@ class PiecedBlocks:
         return Rows.union(self.tokens.streams[VIDEO][cell] for cell in cells)
 
     def _call(
-        self, block: Block, args: Args, cells: Sequence[Cell], tasks: Sequence[Task]
+        self, block: Block, args: Args, cells: Sequence[Cell], tasks: Sequence[AttentionTask]
     ) -> tuple[Args, Rows]:
         rows = self._rows(cells) | self.tokens.filler
         piece, text = self._piece(cells, rows)
@@ -120,7 +119,7 @@ class PiecedBlocks:
         if next(self.side_calls) % 2 == 0:
             cells = list(self.tokens.streams[VIDEO])
             store = KeyStore(self.attentions[0].clock, self.router.band.causal)
-            task = Task(self.attentions[0], store, self.routes, ())
+            task = AttentionTask(self.attentions[0], store, self.routes, ())
             piece, _ = self._piece(cells, self._rows(cells))
             self.side_override = Override(piece, [task], self.router, self.earlier)
         return self.side_override(kernel, *tensors, **options)

@@ -60,6 +60,15 @@ def _without_prefetch(executor: Any, *args: Any, **kwargs: Any) -> Any:
     return executor(*args, **kwargs)
 
 
+def _block_names(tokens: type[Tokens], network: Any) -> list[tuple[str, int]]:
+    """The keys under which ComfyUI looks for a block's replacement, in the order of running."""
+    return [
+        (kind, index)
+        for kind, attribute in tokens.blocks.items()
+        for index in range(len(getattr(network, attribute)))
+    ]
+
+
 def _attend_in_bands(
     compiling: dict[str, Any] | None,
     executor: Any,
@@ -78,11 +87,7 @@ def _attend_in_bands(
     contents = Contents(model, order.view, sigma, {**conds, "c_crossattn": text}, order.prompts)
     router = Router(call, order.band, order.shares)
     blocks = PiecedBlocks(order.kind, contents, router, order.band.piece, options.get(OVERRIDE))
-    names = [
-        (kind, index)
-        for kind, attribute in order.kind.blocks.items()
-        for index in range(len(getattr(model.diffusion_model, attribute)))
-    ]
+    names = _block_names(order.kind, model.diffusion_model)
     patches = options.get("patches_replace", {})
     theirs, reached = patches.get("dit", {}), set()
 

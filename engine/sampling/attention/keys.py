@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 
 import torch
+from einops import rearrange
 from torch import Tensor
 
 from ...method.bands import Key
@@ -14,7 +15,7 @@ class KeyStore:
 
     def __init__(self, clock: Clock, causal: bool) -> None:
         self.clock = clock
-        self.base = int(causal)  # distances are measured past a first latent of one frame
+        self.base = 1 if causal else 0  # distances are measured past a first latent of one frame
         self.held: dict[Cell, tuple[Tensor, Tensor]] = {}
         self.borrowed: set[Cell] = set()  # views, which keep a whole piece's tensors alive
 
@@ -58,9 +59,8 @@ class KeyStore:
         count = turn.shape[-1]
         moved = keys.clone(memory_format=torch.contiguous_format)
         turning = moved[..., : 2 * count]  # some models leave their last channels unrotated
-        if self.clock.split_halves:
-            pairs = turning.unflatten(-1, (2, count)).mT
-        else:
-            pairs = turning.unflatten(-1, (count, 2))
-        pairs.copy_(torch.view_as_real(torch.view_as_complex(pairs.float().contiguous()) * turn))
+        order = "(part pair)" if self.clock.split_halves else "(pair part)"
+        pairs = rearrange(turning, f"b t h {order} -> b t h pair part", part=2)  # a view
+        turned = torch.view_as_complex(pairs.float().contiguous()) * turn
+        pairs.copy_(torch.view_as_real(turned))
         return moved

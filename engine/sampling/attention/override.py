@@ -21,7 +21,7 @@ class KeysTaken(Exception):
 
 
 @dataclass(frozen=True)
-class Task:
+class AttentionTask:
     """What to do at one of a block's attentions."""
 
     attention: Attention
@@ -43,7 +43,7 @@ class Override:
     """ComfyUI does not say which attention is calling, so each is known by its turn and size."""
 
     def __init__(
-        self, piece: Piece, tasks: Sequence[Task], router: Router, earlier: Kernel | None
+        self, piece: Piece, tasks: Sequence[AttentionTask], router: Router, earlier: Kernel | None
     ) -> None:
         self.piece, self.pending, self.router, self.earlier = piece, list(tasks), router, earlier
         self.stream = VIDEO  # the one that last attended to itself, and so reads the text next
@@ -71,7 +71,7 @@ class Override:
         return (queries.shape[1], keys.shape[1]) == expected
 
     def _across_time(
-        self, task: Task, host: "_Host", queries: Tensor, keys: Tensor, values: Tensor
+        self, task: AttentionTask, host: "_Host", queries: Tensor, keys: Tensor, values: Tensor
     ) -> Tensor:
         task.store.add(self.piece.places[task.attention.keys], keys, values)
         if task.routes is None:

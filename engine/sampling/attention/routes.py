@@ -49,15 +49,7 @@ class Router:
 
     def routes(self, untimed: Sequence[Untimed], block: int, blocks: int) -> list[Route]:
         """In an order that needs few keys before their own piece has run."""
-        timed = [
-            Route(
-                group.queries,
-                group.queries[0],
-                [(key.slot, key) for key in group.keys],
-                Key(0, -group.place),
-            )
-            for group in bands.groups(self.call, self.band, block, blocks)
-        ]
+        timed = [_timed(group) for group in bands.groups(self.call, self.band, block, blocks)]
         return sorted([*timed, *map(self._untimed, untimed)], key=_last_own_slot)
 
     def _untimed(self, cell: Untimed) -> Route:
@@ -67,6 +59,11 @@ class Router:
             slots = [slot for slot in reading if slot in self.call.run] or reading
         keys = bands.opening(slots, self.band)
         return Route([cell], 0, [(key.slot, key) for key in keys], Key(0, 0))
+
+
+def _timed(group: bands.Group) -> Route:
+    keys = [(key.slot, key) for key in group.keys]
+    return Route(group.queries, group.queries[0], keys, untimed=Key(0, -group.place))
 
 
 def _last_own_slot(route: Route) -> int:

@@ -13,7 +13,7 @@ from ...method.passes import Pass
 from ...method.slices import take
 from ...method.timeline import Part
 from ...models.family import Cond
-from ...models.layout import Layout
+from ...models.layout import Layout, pack
 from ..attention.hook import Order, with_bands
 from ..conds import CondCutter
 from ..other_patches import OtherPatches
@@ -42,7 +42,7 @@ class LocalExecutor:
     def answer(
         self, request: Request, prompts: Indexed, work: Work, streams: Sequence[Tensor]
     ) -> Answer:
-        x = streams[0] if len(streams) == 1 else comfy.utils.pack_latents(streams)[0]
+        x = pack(streams)
         sigma = request.sigma[: len(x)]  # one per batch item, or per frame; all are equal
         options = self.other_patches.options_for(request.options, work.view)
         if work.band:

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from ...method.plan import Plan
-from ...models.family import Cond
+from ...models.family import Cond, all_conds
 from ...models.layout import Layout
 from ..other_patches import needs_one_device
 from ..workers import cluster, recipe
@@ -18,9 +18,9 @@ from .pool import Pool
 def wants_cluster(patcher: Any, plan: Plan) -> bool:
     """Beside ComfyUI's multi-GPU node, Workers may be there only for its min_passes."""
     several_devices = bool(patcher.get_additional_models_with_key("multigpu"))
-    return bool(
-        plan.settings.workers and plan.splits and (cluster.is_named() or not several_devices)
-    )
+    if not (plan.settings.workers and plan.splits):
+        return False
+    return cluster.is_named() or not several_devices
 
 
 class Team(ExitStack):
@@ -54,4 +54,4 @@ class Team(ExitStack):
 
     @property
     def _conds(self) -> list[Cond]:
-        return [cond for own in self.guider.conds.values() for cond in own]
+        return all_conds(self.guider.conds)

@@ -16,8 +16,11 @@ import torch
 from comfy.model_patcher import ModelPatcher
 from torch import Tensor
 
+from ..portable import PACKAGE, bytes_of
+
 PLAIN = (type(None), bool, int, float, str, bytes, range, torch.dtype, Enum)
 SAMPLE_BYTES = 1 << 16  # at each end of a large weight, and in its middle
+LARGE_BYTES = 16 * SAMPLE_BYTES  # sampling a smaller weight would save next to nothing
 
 
 def fingerprint(*values: Any) -> str:
@@ -98,10 +101,9 @@ class _Digest:
         self._write(f"{tuple(tensor.shape)}{tensor.dtype}")
         if not tensor.numel():
             return
-        flat = tensor.detach().as_subclass(Tensor).contiguous().view(-1)
-        data = flat.as_strided(flat.shape, (1,)).view(torch.uint8)  # one element has any stride
+        data = bytes_of(tensor)
         pieces = [data]
-        if sampled and len(data) > 16 * SAMPLE_BYTES:
+        if sampled and len(data) > LARGE_BYTES:
             starts = (0, len(data) // 2, len(data) - SAMPLE_BYTES)
             pieces = [data[start : start + SAMPLE_BYTES] for start in starts]
         for piece in pieces:
@@ -114,7 +116,7 @@ def _insides(value: Any) -> Iterator[Any]:
     elif isinstance(value, FunctionType):
         yield from (value.__qualname__, value.__defaults__, value.__kwdefaults__, vars(value))
         yield from map(_contents, value.__closure__ or ())
-        if not value.__module__.startswith(("comfy", __package__.partition(".engine")[0])):
+        if not value.__module__.startswith(("comfy", PACKAGE)):
             yield value.__code__  # two lambdas differ in nothing else
     elif isinstance(value, CodeType):
         yield from (value.co_code, value.co_consts)

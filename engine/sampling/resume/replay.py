@@ -14,11 +14,15 @@ from torch import Tensor
 from ...editing.hand_over import Start
 from ...method.plan import Plan
 from ...method.settings import Resume
+from ..executors.devices import CLONES
 from ..executors.interface import Request
+from ..memory import FLOAT_BYTES
+from ..other_patches import easy_cache
+from ..prepare import KEY, LISTENER
 from .fingerprint import fingerprint
 from .store import GIGABYTE, Store, root
 
-OUR_OPTIONS = ("diffvf", "diffvf_listener", "multigpu_clones")
+OUR_OPTIONS = (KEY, LISTENER, CLONES)
 
 
 def name_of_run(guider: Any, plan: Plan, start: Start, *sampling: Any) -> str:
@@ -39,14 +43,13 @@ class Replay:
         self.index, self.recording = 0, True
 
     def require_room(self, steps: int, guider: Any, latent: Tensor) -> None:
-        cache = guider.model_options["transformer_options"].get("easycache")
-        if cache is not None and cache.name == "EasyCache":
+        if easy_cache(guider.model_options):
             raise ValueError(
                 "EasyCache remembers earlier steps inside the model, where Save and Resume cannot "
                 "restore them. Use LazyCache or the fast preset instead."
             )
         prompts = 1 if getattr(guider, "cfg", 1) == 1 else len(guider.conds)
-        needed, room = steps * prompts * 4 * latent.numel(), self.store.room()
+        needed, room = steps * prompts * FLOAT_BYTES * latent.numel(), self.store.room()
         if needed > room:
             held = (self.store.cap - room) / GIGABYTE
             unsaved = f", of which finished runs that were never saved hold {held:.2g} in {root()}"

@@ -18,6 +18,8 @@ FORMAT = "1"
 UNSAVED = "unsaved"  # marks a finished run whose workflow has not ended well yet
 UNSAVED_DAYS = 7
 GIGABYTE = 10**9
+HEADER_BYTES = 1024  # a file's names and label fit in this
+NAME_LENGTH = 32  # of a folder, in hexadecimal digits
 
 Prediction = dict[str, Tensor]
 
@@ -51,14 +53,14 @@ def _is_protected(folder: Path) -> bool:
 
 def _runs() -> list[Path]:
     """Oldest first. Nothing else that may lie in the folder is ours to delete."""
-    ours = (own for own in root().glob("*") if re.fullmatch("[0-9a-f]{32}", own.name))
+    ours = (own for own in root().glob("*") if re.fullmatch(f"[0-9a-f]{{{NAME_LENGTH}}}", own.name))
     return sorted(ours, key=lambda own: own.stat().st_mtime)
 
 
 class Store:
     def __init__(self, run: str, cap: float) -> None:
         """`cap` is the bytes that all runs together may take."""
-        self.folder, self.cap = root() / run[:32], cap
+        self.folder, self.cap = root() / run[:NAME_LENGTH], cap
 
     def room(self) -> float:
         """For this run, once all that may go has gone."""
@@ -78,7 +80,9 @@ class Store:
         """Raises OSError if there is no room, under the cap or on the disk."""
         file = self._file(index)
         file.unlink(missing_ok=True)
-        self._make_room(sum(own.nbytes for own in prediction.values()) + 1024, {self.folder})
+        self._make_room(
+            sum(own.nbytes for own in prediction.values()) + HEADER_BYTES, {self.folder}
+        )
         self.folder.mkdir(parents=True, exist_ok=True)
         partial = file.with_suffix(".part")
         try:

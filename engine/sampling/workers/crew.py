@@ -17,8 +17,9 @@ from ...models.layout import Layout
 from ..executors.local import LocalExecutor
 from ..executors.pool import POLL_SECONDS, Lane, Task
 from ..other_patches import Options
+from ..portable import PACKAGE
 from . import halving, recipe
-from .parcels import PACK, packed, unpacked
+from .parcels import packed, unpacked
 
 GREETING_SECONDS, LOADING_SECONDS = 10, 900
 log = logging.getLogger("Diff-VF")
@@ -42,7 +43,7 @@ class Crew:
         path, loader = recipe.loader_of(patcher)
         patches = {name: getattr(patcher, name) for name in recipe.PATCHES}
         order = {
-            "pack": PACK,
+            "pack": PACKAGE,
             "file": Path(path).name,
             "digest": recipe.digest(path),
             "loader": loader,
@@ -107,9 +108,8 @@ class Crew:
 
 def _objection(worker: str, error: BaseException) -> ValueError:
     if isinstance(error, ModuleNotFoundError):
-        return recipe.refusal(
-            f"a patch from {Path(error.name or str(error)).name}", f"{worker} does not load it"
-        )
+        module = Path(error.name or str(error)).name
+        return recipe.refusal(f"a patch from {module}", f"{worker} does not load it")
     return ValueError(f"The worker {worker} cannot run this model. {error}")
 
 

@@ -9,7 +9,8 @@ import torch
 from comfy.model_patcher import ModelPatcher
 from torch import Tensor
 
-PACK = __package__.rpartition(".engine")[0]  # ComfyUI names a pack after its path
+from ..portable import PACKAGE, bytes_of
+
 CPU = torch.device("cpu")
 
 
@@ -52,14 +53,13 @@ def unpacked(parcel: bytes, patcher: Any = None) -> Any:
 def answer_to(name: str) -> None:
     """Lets this process find our modules under the name that the pack has in another."""
     for own, module in list(sys.modules.items()):
-        if own == PACK or own.startswith(f"{PACK}."):
-            sys.modules.setdefault(name + own.removeprefix(PACK), module)
+        if own == PACKAGE or own.startswith(f"{PACKAGE}."):
+            sys.modules.setdefault(name + own.removeprefix(PACKAGE), module)
 
 
 def _reduced(tensor: Tensor) -> tuple[Any, ...]:
     """Torch's own way would send all of a view's storage, and name a device of this machine."""
-    flat = tensor.detach().as_subclass(Tensor).cpu().contiguous().view(-1)
-    data = flat.as_strided(flat.shape, (1,)).view(torch.uint8).numpy()
+    data = bytes_of(tensor).cpu().numpy()
     kind = torch.nn.Parameter if isinstance(tensor, torch.nn.Parameter) else None
     return _rebuilt, (data, tensor.dtype, tuple(tensor.shape), tensor.device, kind)
 

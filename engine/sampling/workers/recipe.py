@@ -12,10 +12,10 @@ from blake3 import blake3
 from comfyui_version import __version__
 
 from ...models.family import Cond
+from ...models.names import MODEL_FOLDERS
 from ..other_patches import PER_CALL_WRAPPERS, Options, needs_one_device
 from .parcels import packed
 
-FOLDERS = ("diffusion_models", "checkpoints")
 # Of a patcher, apart from its LoRAs.
 PATCHES = (
     *("object_patches", "weight_wrapper_patches", "callbacks", "injections", "attachments"),
@@ -41,7 +41,7 @@ def _digest(path: str, modified: int) -> str:
 
 
 def files_named(name: str) -> Iterator[str]:
-    for folder in FOLDERS:
+    for folder in MODEL_FOLDERS:
         for own in folder_paths.get_filename_list(folder):
             if Path(own).name == name:
                 yield folder_paths.get_full_path(folder, own)

@@ -6,7 +6,7 @@ from itertools import accumulate
 from ..method.plan import Plan, Step
 
 
-class Clock:
+class Countdown:
     """Work is counted in the latents that the model is given."""
 
     def __init__(self, plan: Plan) -> None:
