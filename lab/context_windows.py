@@ -4,19 +4,18 @@ from typing import Any
 
 from .client import Client
 
+WAN_NODE = "WanContextWindowsManual"
+WAN_OVERLAP = 30 / 81  # its default overlap, as a share of its default length
 # By the start of the family's name. These count video frames; the general node counts latents.
-DEDICATED = {"Wan": "WanContextWindowsManual", "LTX": "LTXVContextWindows"}
+DEDICATED = {"Wan": WAN_NODE, "LTX": "LTXVContextWindows"}
 GENERAL = "ContextWindowsManual"
 CHEAPEST: dict[str, Any] = {"context_schedule": "standard_static", "overlap_share": 1 / 4}
 LOOPED: dict[str, Any] = {"context_schedule": "looped_uniform", "closed_loop": True}
 
 
-def wan_inputs(
-    window_frames: int, overlap_share: float = 30 / 81, **changes: Any
-) -> dict[str, Any]:
-    """Wan Context Windows' inputs that differ from its defaults, which are for 81 frames."""
-    overlap = round(window_frames * overlap_share)
-    return {"context_length": window_frames, "context_overlap": overlap, **changes}
+def scaled(length: int, overlap_share: float = WAN_OVERLAP, **changes: Any) -> dict[str, Any]:
+    """The inputs that differ from a node's defaults, for a window of `length` in its own unit."""
+    return {"context_length": length, "context_overlap": round(length * overlap_share), **changes}
 
 
 def rival_node(
@@ -26,8 +25,7 @@ def rival_node(
     node_id = next((DEDICATED[name] for name in DEDICATED if family.name.startswith(name)), GENERAL)
     inputs = client.defaults(node_id)
     length = family.timebase.latents(window_frames) if node_id == GENERAL else window_frames
-    overlap = round(length * inputs["context_overlap"] / inputs["context_length"])
-    inputs |= {"context_length": length, "context_overlap": overlap}
+    inputs |= scaled(length, inputs["context_overlap"] / inputs["context_length"])
     if node_id == GENERAL:
         inputs["dim"] = family.axis
     if loop:

@@ -13,7 +13,7 @@ from PIL import Image
 
 from . import server, trial
 from .client import Client, Graph, Link
-from .context_windows import wan_inputs
+from .context_windows import WAN_NODE, scaled
 from .toy import codec
 from .toy.degrade import blurred
 from .toy.models import HILLS
@@ -21,7 +21,7 @@ from .toy.subject import ACTIONS, FPS
 
 TOY = HILLS
 LATENTS = 4 * TOY.window
-FRAMES = trial.frames_in(LATENTS)
+FRAMES = trial.TIMEBASE.frames(LATENTS)
 SIZE = {"width": 64, "height": 64}
 
 
@@ -32,7 +32,7 @@ class Demo(Graph):
         super().__init__()
         self.seed = seed
         loaded = self.add("UNETLoader", unet_name=TOY.file.name, weight_dtype="default")
-        self.model = self.add("ModelSamplingSD3", model=loaded, shift=5.0)
+        self.model = self.add("ModelSamplingSD3", model=loaded, shift=trial.SHIFT)
         self.vae, clip = self.add("LabVAE"), self.add("LabTextEncoder")
         self.positive = self.add("CLIPTextEncode", clip=clip, text=f"a tile {action}")
         self.negative = self.add("CLIPTextEncode", clip=clip, text="")
@@ -74,9 +74,8 @@ class Demo(Graph):
 def beside_context_windows(
     demo: Demo, latent: Link, name: str, client: Client, **rival: Any
 ) -> Demo:
-    schema = client.defaults("WanContextWindowsManual")
-    inputs = schema | wan_inputs(TOY.frames, **rival)
-    models = demo.long_video(), demo.add("WanContextWindowsManual", model=demo.model, **inputs)
+    inputs = client.defaults(WAN_NODE) | scaled(TOY.frames, **rival)
+    models = demo.long_video(), demo.add(WAN_NODE, model=demo.model, **inputs)
     demo.save(name, *(demo.sample(model, latent) for model in models))
     return demo
 
@@ -139,16 +138,13 @@ def main(arguments: list[str]) -> None:
         for source, graph in graphs.items():
             print(f"Making {FRAMES} frames from {source}; the model knows {TOY.frames}", flush=True)
             outputs += client.run(graph).outputs.values()
-        files = [
-            file for output in outputs for file in output["images"] if file["type"] == "output"
-        ]
+        shown = (file for output in outputs for file in output["images"])
+        files = [file for file in shown if file["type"] == "output"]
         print("Saved (in the two comparisons, Diff-VF is left of Context Windows):")
         for name in sorted(file["filename"] for file in files):
             print(" ", base / "output" / name)
         if options.open:
-            print(
-                f"ComfyUI is at {client.url}; see Templates > diff-vf-lab. Ctrl+C stops it.",
-                flush=True,
-            )
+            hint = "see Templates > diff-vf-lab. Ctrl+C stops it."
+            print(f"ComfyUI is at {client.url}; {hint}", flush=True)
             webbrowser.open(client.url)
             threading.Event().wait()

@@ -35,6 +35,12 @@ def import_pack() -> Any:
     return sys.modules["diffvf"]
 
 
+def engine(module: str) -> Any:
+    """One of the pack's modules, such as `method.timebase`."""
+    import_pack()
+    return importlib.import_module(f"diffvf.engine.{module}")
+
+
 def outputs(node_id: str, **inputs: Any) -> tuple[Any, ...]:
     """Runs a node as the server would, with each widget that is left out at its default."""
     node = _registry()[node_id]

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from . import trial
-from .context_windows import CHEAPEST, wan_inputs
+from .context_windows import CHEAPEST, WAN_NODE, scaled
 from .host import run
 from .toy import reading
 from .toy.models import Toy
@@ -23,11 +23,12 @@ STATIC, CACHED = "Context Windows, cheapest", "Context Windows, cheapest, LazyCa
 RETAINING = "Context Windows, retain first frame"
 CHAINING, UNWINDOWED = "Last-frame chaining", "No windows"
 PRESETS = {f"`{name}`": name for name in ("balanced", "fast", "windows", "paper")}
+SEED_GAP = 10_000  # between the clips of a chain, so that none has another video's seed
 LAZY_THRESHOLD = 0.6  # it then skips about as many steps as `fast`; its default skips fewer
 
 
 def context_windows(model: Any, window_frames: int, **inputs: Any) -> Any:
-    return run("WanContextWindowsManual", model=model, **wan_inputs(window_frames, **inputs))
+    return run(WAN_NODE, model=model, **scaled(window_frames, **inputs))
 
 
 def patches(model: Any, window_frames: int) -> dict[str, Any]:
@@ -56,7 +57,7 @@ def chained(task: Task, **inputs: Any) -> Tensor:
             clip = Task.from_text(toy, task.seed, toy.window)
         else:
             clip = Task.from_image(toy, task.seed, toy.window, image)
-        latents = replace(clip, seed=task.seed + 10_000 * n).sample(trial.model(toy), **inputs)
+        latents = replace(clip, seed=task.seed + SEED_GAP * n).sample(trial.model(toy), **inputs)
         image = reading.frames(latents)[:, :, -1:]
         clips.append(latents[:, :, 1:] if clips else latents)
     return torch.cat(clips, 2)[:, :, : task.length]

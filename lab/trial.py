@@ -19,7 +19,9 @@ from .toy.subject import ACTIONS, SIZE
 Conditioning = list[Any]
 Latent = dict[str, Any]
 
+TIMEBASE = host.engine("models.wan").WAN.timebase  # the lab models are small Wans
 SHIFT = 5.0
+FEWEST_TO_READ = 3  # latents: a reading measures the pan between two, after the first
 DEFAULTS = {"sampler_name": "euler", "scheduler": "simple", "steps": 20, "cfg": 1.0}
 
 
@@ -32,8 +34,8 @@ def preset(toy: Toy, name: str = "balanced", **inputs: Any) -> Any:
     return run("DiffVFLongVideo", model=model(toy), preset=name, window_frames=toy.frames, **inputs)
 
 
-def frames_in(latents: int) -> int:
-    return 4 * latents - 3
+def last_frame(latent: int) -> int:
+    return TIMEBASE.frames_of(latent)[-1]
 
 
 def prompt(actions: Tensor) -> Conditioning:
@@ -46,7 +48,7 @@ def encoded(video: Tensor) -> Latent:
 
 def true_videos(toy: Toy, seed: int, latents: int, count: int = 1) -> tuple[Tensor, Any]:
     generator = torch.Generator().manual_seed(seed)
-    scenes = toy.world.random_scenes(count, frames_in(latents), generator)
+    scenes = toy.world.random_scenes(count, TIMEBASE.frames(latents), generator)
     return toy.world.render(toy.world.in_daylight(scenes)), scenes
 
 
@@ -83,7 +85,7 @@ class Task:
             vae=codec.LabVAE(),
             width=pixels.shape[2],
             height=pixels.shape[1],
-            length=frames_in(latents),
+            length=TIMEBASE.frames(latents),
             **{"end_image" if end else "start_image": pixels},
         )
         return cls(toy, seed, text.actions, conds[0], conds[1], conds[2], image)
@@ -96,13 +98,13 @@ class Task:
     def original(self) -> Reading | None:
         if self.image is None:
             return None
-        return self.toy.read(encoded(self.image.expand(-1, -1, frames_in(3), -1, -1))["samples"])
+        still = self.image.expand(-1, -1, TIMEBASE.frames(FEWEST_TO_READ), -1, -1)
+        return self.toy.read(encoded(still)["samples"])
 
     def sample(self, patched: Any, **inputs: Any) -> Tensor:
         conds = {"positive": self.positive, "negative": self.negative, "latent_image": self.latent}
-        return run("KSampler", model=patched, seed=self.seed, **conds, **DEFAULTS | inputs)[
-            "samples"
-        ]
+        result = run("KSampler", model=patched, seed=self.seed, **conds, **DEFAULTS | inputs)
+        return result["samples"]
 
     def scores(self, latents: Tensor) -> dict[str, float]:
         found = scores.scores(self.toy.read(latents), self.actions, self.toy.window, self.original)

@@ -31,7 +31,8 @@ def fill(network: torch.nn.Module, seed: int = 0) -> torch.nn.Module:
                 weight.copy_(values * weight[0].numel() ** -0.5)
             else:
                 scales = ("weight", "scale", "gamma", "std", "std-of-means")
-                weight.copy_(values * 0.1 + key.endswith(scales))
+                centre = 1.0 if key.endswith(scales) else 0.0
+                weight.copy_(values * 0.1 + centre)
     return network
 
 

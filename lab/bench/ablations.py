@@ -31,10 +31,17 @@ def _replacing(name: str, value: Any) -> Callable[[], AbstractContextManager[Any
     return partial(patch, f"diffvf.engine.{name}", value)
 
 
+def _bands_with(name: str, value: Any, case: Case = TEXT) -> Ablation:
+    return Ablation(case, _replacing(f"method.bands.{name}", value))
+
+
+def _true_distance(pattern: Any, distance: int, queries: int) -> int:
+    return distance
+
+
 def _without(part: str, **values: Any) -> Callable[[], AbstractContextManager[Any]]:
     """The preset with other values in one part. A node cannot ask for its own defaults."""
-    host.import_pack()
-    from diffvf.engine.method.presets import expand
+    expand = host.engine("method.presets").expand
 
     def changed(*given: Any) -> Any:
         settings = expand(*given)
@@ -60,26 +67,17 @@ def _ablations() -> dict[str, Ablation]:
         "Text: `balanced`": Ablation(TEXT),
         "Text: no anchors": Ablation(TEXT, _without("fuse", strength=0.0)),
         "Text: no hybrid noise": Ablation(TEXT, _without("noise", fresh=1.0)),
-        "Text: all anchors in every block": Ablation(
-            TEXT, _replacing("method.bands.EARLY_BLOCKS", 0)
-        ),
-        "Text: no anchors in early blocks": Ablation(
-            TEXT, _replacing("method.bands.EARLY_ANCHORS", 0)
-        ),
+        "Text: all anchors in every block": _bands_with("EARLY_BLOCKS", 0),
+        "Text: no anchors in early blocks": _bands_with("EARLY_ANCHORS", 0),
         "Text: each anchor once": Ablation(TEXT, _each_anchor_once),
-        "Text: anchors at their true distance": Ablation(
-            TEXT,
-            _replacing("method.bands._Pattern._in_reach", lambda self, distance, queries: distance),
-        ),
-        "Text: a centred band": Ablation(TEXT, _replacing("method.bands.AHEAD", 0.5)),
+        "Text: anchors at their true distance": _bands_with("_Pattern._in_reach", _true_distance),
+        "Text: a centred band": _bands_with("AHEAD", 0.5),
         "12×: `balanced`": Ablation(LONG_TEXT),
         "12×: passes share no anchors": Ablation(
             LONG_TEXT, _replacing("method.geometry.REPEATS", math.inf)
         ),
         "Image: `balanced`": Ablation(IMAGE),
-        "Image: the picture in every block": Ablation(
-            IMAGE, _replacing("method.bands.GIVEN_FROM", 0)
-        ),
+        "Image: the picture in every block": _bands_with("GIVEN_FROM", 0, IMAGE),
         "End image: `balanced`": Ablation(IMAGE, at_the_end=True),
         "End image: the picture is no anchor": Ablation(
             IMAGE, _replacing("models.layout.Layout.given", lambda *_: set()), at_the_end=True
@@ -104,9 +102,8 @@ def _measure(toy: Toy, seed: int) -> Rows:
         if own.at_the_end:
             task = Task.from_image(toy, seed, task.length, end=True)
         with own.change():
-            latents = task.sample(
-                trial.preset(toy, own.preset), steps=own.case.steps, sampler_name=own.sampler
-            )
+            model = trial.preset(toy, own.preset)
+            latents = task.sample(model, steps=own.case.steps, sampler_name=own.sampler)
         rows[name] = task.scores(latents)
     return rows
 

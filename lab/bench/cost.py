@@ -7,6 +7,7 @@ from typing import Any
 from .. import rivals
 from ..host import run
 from ..rivals import CHAINING, CONTEXT_WINDOWS
+from ..trial import TIMEBASE
 from .meters import flops, peak_in_network
 from .section import Results, Rows, Section, table
 from .wan import SCALED, TO_TIME, TO_WEIGH, WINDOW, WINDOW_FRAMES, Size
@@ -20,7 +21,7 @@ TIMED = (*OURS, "`windows`", CONTEXT_WINDOWS, rivals.STATIC)
 
 def _timeline(size: Size, latents: int) -> list[Any]:
     """Eight prompts of equal length, with the default crossfade."""
-    seconds, timeline = 4 * latents / FPS / PROMPTS, []
+    seconds, timeline = TIMEBASE.frames_per_latent * latents / FPS / PROMPTS, []
     for n in range(PROMPTS):
         times = {"start_seconds": n * seconds, "end_seconds": (n + 1) * seconds, "fps": FPS}
         timeline += run("DiffVFPromptSpan", conditioning=size.prompt(), **times)
@@ -40,9 +41,8 @@ def _count(seed: int) -> Rows:
             rows[CHAINING][column] = rivals.clips_in_a_chain(latents, WINDOW) * native.total
             for name in COUNTED:
                 if name != rivals.UNWINDOWED or times == LENGTHS[0]:
-                    rows[name][column] = flops(
-                        partial(size.sample, patched[name], latents, STEPS)
-                    ).total
+                    work = partial(size.sample, patched[name], latents, STEPS)
+                    rows[name][column] = flops(work).total
         latents = LENGTHS[0] * WINDOW
         for name in (*OURS, "`windows`"):
             work = partial(size.sample, patched[name], latents, STEPS, _timeline(size, latents))
@@ -54,16 +54,13 @@ def _count(seed: int) -> Rows:
 def _count_report(results: Results, folder: Path) -> str:
     ratios = [f"{geometry}, {times}×" for geometry in SCALED for times in LENGTHS]
     timelines = [f"{geometry}, eight prompts ÷ one" for geometry in SCALED]
-    lines = (
-        [
-            row,
-            *(results.cell(row, column, over=CONTEXT_WINDOWS) for column in ratios),
-            *(results.cell(row, column) for column in timelines),
-        ]
-        for row in results.rows
-    )
+
+    def line(row: str) -> list[str]:
+        relative = (results.cell(row, column, over=CONTEXT_WINDOWS) for column in ratios)
+        return [row, *relative, *(results.cell(row, column) for column in timelines)]
+
     shares = (f"{results.mean(CHAINING, f'{name}: attention'):.0%} for {name}" for name in SCALED)
-    text = table(["Method", *ratios, *timelines], lines)
+    text = table(["Method", *ratios, *timelines], map(line, results.rows))
     return f"{text}\n\nAttention's share of one native clip: {' and '.join(shares)}."
 
 
@@ -88,16 +85,12 @@ def _memory(seed: int) -> Rows:
     model = size.model()
     native = peak_in_network(model, partial(size.sample, model, WINDOW, 1))
     patched = rivals.patches(model, WINDOW_FRAMES)
-    return {
-        name: {
-            f"{times}×": peak_in_network(
-                model, partial(size.sample, patched[name], times * WINDOW, 1)
-            )
-            / native
-            for times in (2, 4, 12, 40)
-        }
-        for name in (*OURS, CONTEXT_WINDOWS)
-    }
+    rows: Rows = {name: {} for name in (*OURS, CONTEXT_WINDOWS)}
+    for name, row in rows.items():
+        for times in (2, 4, 12, 40):
+            work = partial(size.sample, patched[name], times * WINDOW, 1)
+            row[f"{times}×"] = peak_in_network(model, work) / native
+    return rows
 
 
 def _memory_report(results: Results, folder: Path) -> str:

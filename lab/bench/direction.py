@@ -23,7 +23,7 @@ COLUMNS = {"identity": 2, "motion": 2, "seam": 1, "prompt": 2, "join": 2, "chang
 
 
 def _timeline(prompts: list[str], latents: int) -> list[Any]:
-    starts = (max(trial.frames_in(latents * n // len(prompts)), 0) for n in range(len(prompts)))
+    starts = (trial.TIMEBASE.frames(latents * n // len(prompts)) for n in range(len(prompts)))
     lines = (f"{start}f: {prompt}" for start, prompt in zip(starts, prompts, strict=True))
     return run(
         "DiffVFPromptTimeline", clip=codec.LabTextEncoder(), timeline="\n".join(lines), fps=FPS
@@ -82,14 +82,14 @@ def _loops(toy: Toy, task: Task) -> Rows:
 
 def _kept_ranges(toy: Toy, task: Task) -> Rows:
     rows, patched = {}, rivals.patches(trial.model(toy), toy.frames)
-    gap = [trial.frames_in(task.length * n // 8) for n in (3, 5)]
+    gap = [trial.TIMEBASE.frames(task.length * n // 8) for n in (3, 5)]
     jobs = {
         "Extend to 4×": (toy.window, "0s-end"),
         "Redo a quarter": (task.length, "0-{}f, {}f-end".format(*gap)),
     }
     for kind, (length, keep) in jobs.items():
         video, scenes = trial.true_videos(toy, task.seed, length)
-        inputs = {"keep": keep, "fps": FPS, "length_frames": trial.frames_in(task.length)}
+        inputs = {"keep": keep, "fps": FPS, "length_frames": trial.TIMEBASE.frames(task.length)}
         latent = run(
             "DiffVFKeepRanges", model=trial.model(toy), latent=trial.encoded(video), **inputs
         )
@@ -110,9 +110,8 @@ def dusk(toy: Toy, task: Task) -> dict[str, tuple[Task, float]]:
     redrawn = replace(task, positive=trial.prompt(scenes.action), latent=source)
     corner = torch.zeros(1, 1, 1, 8, 8)
     corner[..., :4, :4] = 1
-    masked = replace(
-        redrawn, latent={**source, "noise_mask": corner.expand(1, 1, task.length, 8, 8)}
-    )
+    mask = corner.expand(1, 1, task.length, 8, 8)
+    masked = replace(redrawn, latent={**source, "noise_mask": mask})
     return {"Redraw a dusk": (redrawn, 0.5), "Inpaint a corner of a dusk": (masked, 1.0)}
 
 
@@ -144,10 +143,8 @@ def _prompted_night(toy: Toy, task: Task) -> Rows:
         for name, latents in _with_prompts(toy, prompts, own, **inputs).items():
             day = float(scores.brightness(latents)[:, : toy.frames].mean())
             kept = float(scores.change_of_light(latents)) / day / (hills.NIGHT - 1)
-            rows[f"{kind}: {name}"] = {
-                **_picked(own.scores(latents), "identity"),
-                "change kept": kept,
-            }
+            found = _picked(own.scores(latents), "identity")
+            rows[f"{kind}: {name}"] = {**found, "change kept": kept}
     return rows
 
 

@@ -21,6 +21,10 @@ RIVAL_STEPS = 4  # at these denoises it gains nothing from more
 DEFAULT, SOURCE = "Default (Euler, 20 steps)", "The source"
 
 
+def _rival(denoise: float) -> str:
+    return f"{rivals.CONTEXT_WINDOWS}, denoise {denoise}"
+
+
 def _variants(source: dict[str, Any]) -> dict[str, tuple[Any, dict[str, Any]]]:
     def guided(**inputs: Any) -> Any:
         return run("DiffVFSkipResidualGuidance", model=trial.preset(TOY), source=source, **inputs)
@@ -32,13 +36,7 @@ def _variants(source: dict[str, Any]) -> dict[str, tuple[Any, dict[str, Any]]]:
         **{name: (guided(), {"sampler_name": name}) for name in ("dpmpp_2m", "lcm")},
         **{f"strength {s}": (guided(strength=s), {}) for s in STRENGTHS[1:]},
         "Eq. 10 as printed": (guided(mode="paper"), {}),
-        **{
-            f"Context Windows, denoise {denoise}": (
-                rival,
-                {"denoise": denoise, "steps": RIVAL_STEPS},
-            )
-            for denoise in DENOISES
-        },
+        **{_rival(own): (rival, {"denoise": own, "steps": RIVAL_STEPS}) for own in DENOISES},
     }
 
 
@@ -55,34 +53,29 @@ def _measure(seed: int) -> Rows:
             with noise_levels(model) as levels:
                 latents = own.sample(model, **{"denoise": DENOISE, **inputs})
             gain = float(scores.fidelity(latents, clean)) - before
-            rows[f"{kind}: {name}"] = {
-                "gain": gain,
-                "steps run": len(levels),
-                **own.scores(latents),
-            }
+            found = own.scores(latents)
+            rows[f"{kind}: {name}"] = {"gain": gain, "steps run": len(levels), **found}
     return rows
 
 
-def _report(results: Results, folder: Path) -> str:
+def _draw_curves(results: Results, file: Path) -> None:
     sweeps = {
         "Diff-VF, by strength": [DEFAULT, *(f"strength {s}" for s in STRENGTHS[1:])],
-        "Context Windows, by denoise": [f"Context Windows, denoise {d}" for d in DENOISES],
+        "Context Windows, by denoise": list(map(_rival, DENOISES)),
     }
-    panels = {
-        kind: {
-            label: [
-                (results.mean(f"{kind}: {n}", "ghost"), results.mean(f"{kind}: {n}", "gain"))
-                for n in names
-            ]
-            for label, names in sweeps.items()
-        }
-        for kind in DEGRADATIONS
-    }
-    pictures.curves(
-        panels,
-        ("ghost (left is more real)", "gain in fidelity, dB"),
-        folder / "fidelity-realism.png",
-    )
+
+    def point(row: str) -> pictures.Point:
+        return results.mean(row, "ghost"), results.mean(row, "gain")
+
+    panels: dict[str, dict[str, list[pictures.Point]]] = {kind: {} for kind in DEGRADATIONS}
+    for kind, curves in panels.items():
+        for label, names in sweeps.items():
+            curves[label] = [point(f"{kind}: {name}") for name in names]
+    pictures.curves(panels, ("ghost (left is more real)", "gain in fidelity, dB"), file)
+
+
+def _report(results: Results, folder: Path) -> str:
+    _draw_curves(results, folder / "fidelity-realism.png")
 
     def line(name: str) -> list[str]:
         cost = results.cell(f"blurred: {name}", "steps run", 0)
@@ -91,12 +84,8 @@ def _report(results: Results, folder: Path) -> str:
         return [name, cost, *gains, " / ".join(f"{results.mean(row, 'ghost'):.4f}" for row in rows)]
 
     names = dict.fromkeys(row.split(": ", 1)[1] for row in results.rows)
-    header = [
-        "Method",
-        "Steps run",
-        *(f"Gain, {kind}" for kind in DEGRADATIONS),
-        "Ghost, in that order",
-    ]
+    gain_titles = (f"Gain, {kind}" for kind in DEGRADATIONS)
+    header = ["Method", "Steps run", *gain_titles, "Ghost, in that order"]
     return table(header, map(line, names))
 
 

@@ -12,7 +12,7 @@ import torch
 from comfy_api.latest import InputImpl
 
 from ..footage import Footage
-from ..host import outputs, run
+from ..host import engine, outputs, run
 from ..vaes import VIDEO_VAES
 from .meters import peak_bytes
 from .section import Results, Rows, Section, table
@@ -55,8 +55,7 @@ def _seconds(job: Callable[[], Any]) -> tuple[float, Any]:
 
 def _error(vae: Any, latents: torch.Tensor) -> float:
     """Root mean square, on a scale of 0 to 1, between streamed and whole decoding."""
-    from diffvf.engine.models.vaes.table import stream_for
-
+    stream_for = engine("models.vaes.table").stream_for
     with torch.inference_mode():
         streamed = torch.cat(list(stream_for(vae).decode(latents))).cpu()
         return float((streamed - vae.decode(latents)[0, -len(streamed) :]).square().mean().sqrt())
@@ -75,9 +74,8 @@ def _row(vae: Any, folder: Path) -> dict[str, float]:
         file = Footage(FRAMES * times, side, side).write(folder / "source.mp4")
         for method in (_ours, _stock):
             seconds[method, times], latent = _seconds(partial(method, file, vae))
-            memory[method, times] = (
-                peak_bytes(partial(method, file, vae)) - latent["samples"].nbytes
-            )
+            peak = peak_bytes(partial(method, file, vae))
+            memory[method, times] = peak - latent["samples"].nbytes
     figures = (
         *(seconds[_ours, times] / seconds[_stock, times] for times in (1, TIMES)),
         seconds[_ours, TIMES] / seconds[_ours, 1],
@@ -117,13 +115,8 @@ def _on_a_gpu(seed: int) -> Rows:
 def _gpu_report(results: Results, folder: Path) -> str:
     if not torch.cuda.is_available():
         return "This table needs a GPU."
-    header = [
-        f"{torch.cuda.get_device_name()}, 832 × 480",
-        "Frames",
-        "Nodes",
-        "Seconds",
-        "Peak GiB",
-    ]
+    device = torch.cuda.get_device_name()
+    header = [f"{device}, 832 × 480", "Frames", "Nodes", "Seconds", "Peak GiB"]
     return table(header, results.lines({"seconds": 1, "memory": 2}))
 
 

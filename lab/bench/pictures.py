@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from einops import rearrange
 from matplotlib.figure import Figure
 from PIL import Image, ImageDraw
 from torch import Tensor
@@ -19,10 +20,10 @@ COLOURS = 96
 def strip(videos: Mapping[str, Tensor], file: Path, every: int = 10) -> None:
     figure = Figure(figsize=(12, 1.15 * len(videos)), layout="constrained")
     for axes, (name, latents) in zip(figure.subplots(len(videos)), videos.items(), strict=True):
-        axes.imshow(LabVAE().decode(latents.cpu())[0, ::every].movedim(0, 1).flatten(1, 2))
-        axes.set_title(
-            f"{name.strip('`')} (lab model, every {every}th frame)", fontsize=9, loc="left"
-        )
+        frames = LabVAE().decode(latents.cpu())[0, ::every]
+        axes.imshow(rearrange(frames, "t h w c -> h (t w) c"))
+        title = f"{name.strip('`')} (lab model, every {every}th frame)"
+        axes.set_title(title, fontsize=9, loc="left")
         axes.axis("off")
     figure.savefig(file, dpi=90)
 

@@ -8,6 +8,8 @@ import numpy as np
 
 Rows = dict[str, dict[str, float]]  # row → score → value, for one seed
 
+RESAMPLES = 2000  # enough for a margin that is steady in its printed digits
+
 
 @dataclass(frozen=True)
 class Results:
@@ -36,7 +38,7 @@ class Results:
         if not len(values):
             return ""
         base = self.values(over, score) if over else np.ones_like(values)
-        draws = np.random.default_rng(0).integers(len(values), size=(2000, len(values)))
+        draws = np.random.default_rng(0).integers(len(values), size=(RESAMPLES, len(values)))
         ratios = values[draws].mean(1) / np.maximum(base[draws].mean(1), 1e-9)
         low, high = np.percentile(ratios, [2.5, 97.5])
         margin = round((high - low) / 2, digits)

@@ -32,6 +32,10 @@ def _latents_shown(length: int) -> list[int]:
     return [round(n * (length - 1) / (KEYFRAMES - 1)) for n in range(KEYFRAMES)]
 
 
+def _end_of(video: Tensor, latent: int) -> Tensor:
+    return video.narrow(2, trial.last_frame(latent), 1)
+
+
 def with_keyframes(task: Task, video: Tensor, shown: Sequence[int]) -> Task:
     """`task`, given the frame of the true `video` that ends each latent in `shown`."""
     sockets: dict[str, Any] = {
@@ -39,12 +43,11 @@ def with_keyframes(task: Task, video: Tensor, shown: Sequence[int]) -> Task:
         "negative": task.negative,
         "latent": task.latent,
     }
-    for frame in (4 * latent for latent in shown):
-        picture = codec.to_pixels(video[:, :, frame : frame + 1])[0]
+    for latent in shown:
+        frame, picture = trial.last_frame(latent), codec.to_pixels(_end_of(video, latent))[0]
         inputs = {"vae": codec.LabVAE(), "image": picture, "seconds": frame / FPS}
-        sockets = dict(
-            zip(sockets, host.outputs("DiffVFKeyframe", **sockets, **inputs), strict=True)
-        )
+        outputs = host.outputs("DiffVFKeyframe", **sockets, **inputs)
+        sockets = dict(zip(sockets, outputs, strict=True))
     return replace(
         task, positive=sockets["positive"], negative=sockets["negative"], image=video[:, :, :1]
     )
@@ -68,7 +71,7 @@ def _clip(task: Task, latents: int, first: Tensor, last: Tensor | None, **inputs
         vae=codec.LabVAE(),
         width=64,
         height=64,
-        length=trial.frames_in(latents),
+        length=trial.TIMEBASE.frames(latents),
         **{name: codec.to_pixels(image)[0] for name, image in images.items()},
     )
     own = replace(task, positive=positive, negative=negative, latent=latent)
@@ -78,10 +81,9 @@ def _clip(task: Task, latents: int, first: Tensor, last: Tensor | None, **inputs
 def _chained(task: Task, video: Tensor, shown: Sequence[int], **inputs: Any) -> Tensor:
     clips, start, first = list[Tensor](), 0, video[:, :, :1]
     for end in _clip_ends(shown, TOY.window):
-        last = video[:, :, 4 * end : 4 * end + 1] if end in shown else None
-        clip = _clip(
-            replace(task, seed=task.seed + 10_000 * end), end - start + 1, first, last, **inputs
-        )
+        last = _end_of(video, end) if end in shown else None
+        reseeded = replace(task, seed=task.seed + rivals.SEED_GAP * end)
+        clip = _clip(reseeded, end - start + 1, first, last, **inputs)
         start, first = end, reading.frames(clip)[:, :, -1:] if last is None else last
         clips.append(clip[:, :, 1:] if clips else clip)
     return torch.cat(clips, 2)
@@ -91,7 +93,7 @@ def keyframe_scores(
     task: Task, latents: Tensor, video: Tensor, shown: Sequence[int]
 ) -> dict[str, float]:
     """Miss is the mean error of the later frames that were given, from 0 to 1."""
-    frames = [4 * latent for latent in shown[1:]]
+    frames = list(map(trial.last_frame, shown[1:]))
     miss = (reading.frames(latents)[:, :, frames] - video[:, :, frames]).abs().mean()
     steps = TOY.read(latents).position.diff(dim=1).norm(dim=2)[0]
     into = steps[[latent - 1 for latent in shown[1:]]].mean() / steps.mean()
@@ -105,7 +107,7 @@ def _keyframes(seed: int) -> Rows:
     shown, ends = _latents_shown(length), [0, TOY.window - 1]
     task = with_keyframes(plain, video, shown)
     for case, inputs in CASES.items():
-        last = video[:, :, 4 * ends[1] : 4 * ends[1] + 1]
+        last = _end_of(video, ends[1])
         native = _clip(plain, TOY.window, video[:, :, :1], last, **inputs)
         rows[f"{case}: One native clip"] = keyframe_scores(task, native, video, ends)
         made = {
@@ -121,7 +123,7 @@ def across_a_cut(seed: int, keep_cast: bool, count: int = 1, **inputs: Any) -> d
     """Two shots of two windows each, by day and then by night."""
     task, cut = Task.from_text(TOY, seed, 4 * TOY.window, count), 2 * TOY.window
     action = ACTIONS[task.actions[0]]
-    text = f"0s: {action} by day\n{trial.frames_in(cut)}f cut: {action} by night"
+    text = f"0s: {action} by day\n{trial.TIMEBASE.frames(cut)}f cut: {action} by night"
     timeline = run(
         "DiffVFPromptTimeline", clip=codec.LabTextEncoder(), timeline=text, keep_cast=keep_cast
     )
@@ -153,11 +155,9 @@ def _arithmetic() -> str:
     lengths = [end - start + 1 for start, end in pairwise([0, *ends])]
     each = {own: flops(partial(size.sample, model, own, 1)).total for own in set(lengths)}
     chained = sum(each[own] for own in lengths)
-    pictured = with_keyframes(
-        replace(Task.from_text(TOY, 0, 1), positive=size.prompt()),
-        torch.zeros(1, 3, 4 * length, 2, 2),
-        shown,
-    ).positive
+    task = replace(Task.from_text(TOY, 0, 1), positive=size.prompt())
+    video = torch.zeros(1, 3, trial.TIMEBASE.frames(length), 2, 2)
+    pictured = with_keyframes(task, video, shown).positive
     ratios = []
     for name in ("balanced", "fast"):
         patched = run("DiffVFLongVideo", model=model, preset=name, window_frames=WINDOW_FRAMES)
@@ -169,13 +169,9 @@ def _arithmetic() -> str:
 def _report(results: Results, folder: Path) -> str:
     keyframes = [line for line in results.lines(COLUMNS) if line[0] in CASES]
     cuts = [line for line in results.lines(CUT_COLUMNS) if line[0] not in CASES]
-    return "\n\n".join(
-        [
-            table(["Case", "Method", *map(str.capitalize, COLUMNS)], keyframes),
-            _arithmetic(),
-            table(["After a cut", *map(str.capitalize, CUT_COLUMNS)], cuts),
-        ]
-    )
+    keyframe_table = table(["Case", "Method", *map(str.capitalize, COLUMNS)], keyframes)
+    cut_table = table(["After a cut", *map(str.capitalize, CUT_COLUMNS)], cuts)
+    return "\n\n".join([keyframe_table, _arithmetic(), cut_table])
 
 
 SECTION = Section(8, _measure, _report)

@@ -8,7 +8,7 @@ import torch
 from comfy.latent_formats import Wan21
 from torch import Tensor
 
-from .. import trial
+from .. import host, trial
 from ..toy import reading
 from ..toy.models import TOYS, Toy
 from ..trial import Task
@@ -60,9 +60,7 @@ def _auditions(seed: int) -> Rows:
 
 def _cost(seed: int) -> Rows:
     model, rows = trial.preset(TOYS["hills"]), {}
-    from diffvf.engine.ui.filmstrip import Filmstrip
-
-    filmstrip = Filmstrip.of(model, needed=True)
+    filmstrip = host.engine("ui.filmstrip").Filmstrip.of(model, needed=True)
     assert filmstrip
     for name, shape in SIZES.items():
         video = torch.randn(1, 16, *shape)

@@ -106,10 +106,8 @@ def _many_report(results: Results, folder: Path) -> str:
     header = ["Simulated workers", "Seconds", "Efficiency", "Speed ÷ one worker's usual plan"]
     lines = []
     for row, own in results.per_seed[0].items():
-        efficiency, speed = (
-            own["same plan"] / MANY / own["seconds"],
-            own["usual plan"] / own["seconds"],
-        )
+        efficiency = own["same plan"] / MANY / own["seconds"]
+        speed = own["usual plan"] / own["seconds"]
         lines.append([row, f"{own['seconds']:.0f}", f"{efficiency:.0%}", f"{speed:.2f}"])
     return table(header, lines)
 

@@ -27,10 +27,8 @@ def families() -> dict[str, Any]:
     comfy.cli_args.args.cpu = True  # before the imports, or they take GPU memory from the server
     from .. import host
 
-    host.import_pack()
-    from diffvf.engine.models.table import FAMILIES, UNET
-
-    return {**FAMILIES, "BaseModel": UNET, "SDXL": UNET}
+    models = host.engine("models.table")
+    return {**models.FAMILIES, "BaseModel": models.UNET, "SDXL": models.UNET}
 
 
 class Comparison:

@@ -81,13 +81,8 @@ def _step(before: np.ndarray, after: np.ndarray) -> tuple[float, float]:
     flow = np.zeros((height, width, 2), np.float32)
     cv2.calcOpticalFlowFarneback(grey[0], grey[1], flow, 0.5, 3, 15, 3, 5, 1.2, 0)
     x, y = np.meshgrid(np.arange(width, dtype=np.float32), np.arange(height, dtype=np.float32))
-    moved = cv2.remap(
-        before,
-        x + flow[..., 0],
-        y + flow[..., 1],
-        cv2.INTER_LINEAR,
-        borderMode=cv2.BORDER_REPLICATE,
-    )
+    sources = x + flow[..., 0], y + flow[..., 1]
+    moved = cv2.remap(before, *sources, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     speed = 100 * np.linalg.norm(flow, axis=-1).mean() / max(height, width)
     return float(speed), float(cv2.absdiff(moved, after).mean())
 

@@ -17,15 +17,21 @@ from .hills import LIGHTS
 from .subject import ACTIONS
 
 CELL_PIXELS = 4
+LATENT_FRAMES = 4
 TEXT_WIDTH = 32
 MEAN, SPREAD, SLOPE_SPREAD = 0.33, 0.2, 0.05
 STILL = -1.0  # the first latent has no slope; this marks it, as a causal VAE's statistics do
 FRAME_OFFSETS = torch.tensor([-1.5, -0.5, 0.5, 1.5])[:, None, None]
 
 
+def grouped(video: Tensor) -> Tensor:
+    """The frames of each latent after the first: [B, 3, n, 4, H, W]."""
+    return video[:, :, 1:].unflatten(2, (video.shape[2] // LATENT_FRAMES, LATENT_FRAMES))
+
+
 def encode(video: Tensor) -> Tensor:
     """Cells [B, 3, 4n+1, H, W] → the model's latents [B, 16, n+1, H/2, W/2]."""
-    groups = video[:, :, 1:].unflatten(2, (video.shape[2] // 4, 4))
+    groups = grouped(video)
     colour = torch.cat([video[:, :, :1], groups.mean(3)], 2)
     slope = (groups.mean(1, keepdim=True) * FRAME_OFFSETS).sum(3) / FRAME_OFFSETS.square().sum()
     slope = functional.pad(slope / SLOPE_SPREAD, (0, 0, 0, 0, 1, 0), value=STILL)
@@ -62,10 +68,8 @@ def embed(actions: Tensor, lighting: Tensor | None = None) -> Tensor:
     """[B] → [B, 1, TEXT_WIDTH]. An action of len(ACTIONS) is none; daylight needs no word."""
     text = functional.one_hot(actions, TEXT_WIDTH)
     if lighting is not None:
-        text = (
-            text
-            + functional.one_hot(len(ACTIONS) + lighting, TEXT_WIDTH) * lighting[:, None].sign()
-        )
+        lights = functional.one_hot(len(ACTIONS) + lighting, TEXT_WIDTH)
+        text = text + lights * lighting[:, None].sign()
     return text.float()[:, None] * 4
 
 
@@ -80,10 +84,10 @@ class LabVAE:
     spacial_compression_encode = spacial_compression_decode
 
     def temporal_compression_decode(self) -> int:
-        return len(FRAME_OFFSETS)
+        return LATENT_FRAMES
 
     def encode(self, images: Tensor) -> Tensor:
-        whole_latents = images[: (len(images) - 1) // 4 * 4 + 1, ..., :3]
+        whole_latents = images[: (len(images) - 1) // LATENT_FRAMES * LATENT_FRAMES + 1, ..., :3]
         return Wan21().process_out(encode(to_cells(whole_latents)))
 
     def decode(self, latents: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ from types import ModuleType
 from torch import Tensor
 
 from . import hills, read_hills, read_shapes, shapes
+from .codec import LATENT_FRAMES
 from .reading import Reading
 
 
@@ -31,7 +32,7 @@ class Toy:
     @property
     def window(self) -> int:
         """That length in latents."""
-        return self.frames // 4 + 1
+        return self.frames // LATENT_FRAMES + 1
 
 
 HILLS = Toy("hills", hills, read_hills.read, blocks=8, batch=8)

@@ -9,6 +9,7 @@ from .reading import Reading, least_squares, peak, pictures, refined
 from .subject import SIZE
 
 HEIGHTS = torch.arange(2, SIZE - 3, 0.1)  # the rows at which the ground may begin
+CLEAR = 0.95  # with less of a cell in sight, the tile would bend the skyline
 SHIFTS = torch.linspace(-2, 2, 81)  # how far the hills may move between latents, in cells
 
 
@@ -37,13 +38,12 @@ def _skyline(images: Tensor, position: Tensor, colours: Tensor) -> tuple[Tensor,
 def _pan(skyline: Tensor, sight: Tensor) -> Tensor:
     """The shift that best carries each skyline into the next, where both are in sight."""
     columns = torch.arange(SIZE)
-    distances = columns[:, None] - (columns + SHIFTS[:, None, None] * -1)
+    distances = columns[:, None] - (columns - SHIFTS[:, None, None])
     moving = (1 - distances.abs()).clamp(min=0)  # [shift, column before, column after]
     before, visible = (torch.einsum("bti,sij->btsj", x[:, 1:-1], moving) for x in (skyline, sight))
-    weights = (visible > 0.95) * (sight[:, 2:, None] > 0.95)
-    misfit = ((before - skyline[:, 2:, None]).square() * weights).sum(-1) / weights.sum(-1).clamp(
-        min=1
-    )
+    in_sight = (visible > CLEAR) & (sight[:, 2:, None] > CLEAR)
+    squares = (before - skyline[:, 2:, None]).square() * in_sight
+    misfit = squares.sum(-1) / in_sight.sum(-1).clamp(min=1)
     # A flat skyline says little about its speed, so neighbouring steps have a say too.
     misfit = functional.avg_pool2d(misfit[:, None], (3, 1), 1, (1, 0))[:, 0]
     return SHIFTS[misfit.argmin(-1)]
@@ -52,9 +52,8 @@ def _pan(skyline: Tensor, sight: Tensor) -> Tensor:
 def read(latents: Tensor) -> Reading:
     images = pictures(latents)
     saturation = images.amax(2) - images.amin(2)
-    position = peak(
-        functional.avg_pool2d(saturation, 5, 1, 2) / saturation.amax((2, 3), True).clamp(min=1e-6)
-    )
+    highest = saturation.amax((2, 3), True).clamp(min=1e-6)
+    position = peak(functional.avg_pool2d(saturation, 5, 1, 2) / highest)
     skyline = torch.full((*images.shape[:2], SIZE), hills.HORIZON)
     for _ in range(2):
         skyline, _ = _skyline(images, position, _fit(images, position, skyline)[0])

@@ -35,7 +35,7 @@ def frames(latents: Tensor) -> Tensor:
 def pictures(latents: Tensor) -> Tensor:
     """The mean picture of each latent: [B, T, 3, SIZE, SIZE]."""
     video = frames(latents)
-    means = video[:, :, 1:].unflatten(2, (-1, 4)).mean(3)
+    means = codec.grouped(video).mean(3)
     return torch.cat([video[:, :, :1], means], 2).movedim(2, 1)
 
 
@@ -57,7 +57,6 @@ def peak(heat: Tensor) -> Tensor:
 def refined(position: Tensor, errors_at: Callable[[Tensor], Tensor]) -> Tensor:
     """Walks downhill in halving strides. `errors_at` maps [B, T, N, 2] to [B, T, N]."""
     for stride in STRIDES:
-        position = (
-            position + stride * MOVES[errors_at(position[:, :, None] + stride * MOVES).argmin(-1)]
-        )
+        errors = errors_at(position[:, :, None] + stride * MOVES)
+        position = position + stride * MOVES[errors.argmin(-1)]
     return position

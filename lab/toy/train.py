@@ -32,6 +32,8 @@ STARTS_AT_ZERO = (
 UNPROMPTED = 0.15
 LOWEST_MISTAKE = 0.55  # below this noise level the model is never shown a wrong subject
 GPU_BATCH, GPU_WORKERS = 128, 5  # a smaller batch would take a GPU just as long
+WARM_UP = 50  # steps
+DECAY = 0.7  # the last share of the time, in which the learning rate falls to 0
 SHIFT = 4.0  # layout and motion are decided at high noise, so train there more often
 
 
@@ -148,7 +150,7 @@ def save(model: WanModel, path: Path) -> None:
     save_file(weights, path, metadata={"config": json.dumps({"transformer": DECLARED})})
 
 
-def main(arguments: list[str]) -> None:
+def _parsed(arguments: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser("dev.py train", description=__doc__)
     parser.add_argument("model", choices=TOYS)
     parser.add_argument("--compile", action="store_true", help="faster, but needs a C++ compiler")
@@ -161,8 +163,21 @@ def main(arguments: list[str]) -> None:
         metavar="PERCENT",
         help="go on from the weights in --out, at this point of the schedule",
     )
-    options = parser.parse_args(arguments)
+    return parser.parse_args(arguments)
 
+
+def _optimizers(model: WanModel) -> dict[torch.optim.Optimizer, float]:
+    """Each with its peak learning rate."""
+    matrices = {weight for weight in model.blocks.parameters() if weight.ndim == 2}
+    others = [weight for weight in model.parameters() if weight not in matrices]
+    return {
+        Muon([weight for weight in model.parameters() if weight in matrices], {}): 0.012,
+        torch.optim.AdamW(others, betas=(0.9, 0.98), weight_decay=0.0): 0.003,
+    }
+
+
+def main(arguments: list[str]) -> None:
+    options = _parsed(arguments)
     toy = TOYS[options.model]
     out = options.out or toy.file
     comfy.model_management.in_training = True
@@ -178,12 +193,7 @@ def main(arguments: list[str]) -> None:
     if options.compile:
         for block in model.blocks:
             block.compile()
-    matrices = {weight for weight in model.blocks.parameters() if weight.ndim == 2}
-    others = [weight for weight in model.parameters() if weight not in matrices]
-    peak_rates = {
-        Muon([weight for weight in model.parameters() if weight in matrices], {}): 0.012,
-        torch.optim.AdamW(others, betas=(0.9, 0.98), weight_decay=0.0): 0.003,
-    }
+    peak_rates = _optimizers(model)
 
     seconds, step, mean_loss = 60 * options.minutes, 0, 1.0
     started = time.monotonic() - seconds * options.resume / 100
@@ -193,7 +203,7 @@ def main(arguments: list[str]) -> None:
         loss.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         for optimizer, peak in peak_rates.items():
-            optimizer.param_groups[0]["lr"] = peak * min(step / 50, 1.0, (1 - done) / 0.7)
+            optimizer.param_groups[0]["lr"] = peak * min(step / WARM_UP, 1.0, (1 - done) / DECAY)
             optimizer.step()
             optimizer.zero_grad()
         average.update_parameters(model)

@@ -50,7 +50,7 @@ def test_a_swapped_subject_is_seen_by_identity_and_not_by_any_colour(world):
     toy, video, scenes, scored, true = world
     other = {"pattern": scenes.pattern.roll(1, 1)} if toy is HILLS else {"shape": 1 - scenes.shape}
     changed = toy.world.render(toy.world.in_daylight(replace(scenes, **other)))
-    last_quarter = trial.frames_in(3 * toy.window)
+    last_quarter = trial.TIMEBASE.frames(3 * toy.window)
     swapped = scored(torch.cat([video[:, :, :last_quarter], changed[:, :, last_quarter:]], 2))
     assert swapped["identity"] == 0.25
     assert swapped["drift"] < true["drift"] + 0.003
