@@ -47,7 +47,10 @@ def test_a_start_image_lasts_through_several_passes(toy):
 @each_toy
 def test_an_extension_keeps_its_subject(toy):
     video, scenes = trial.true_videos(toy, 2, toy.window, 4)
-    inputs = {"latent": trial.encoded(video), "length_frames": trial.frames_in(3 * toy.window)}
+    inputs = {
+        "latent": trial.encoded(video),
+        "length_frames": trial.TIMEBASE.frames(3 * toy.window),
+    }
     task = replace(
         Task.from_text(toy, 0, 1, 4),
         positive=trial.prompt(scenes.action),
@@ -104,8 +107,8 @@ def test_chaining_goes_on_from_the_last_frame():
 
 # The mean of the first channel in every tenth latent. Any change to a default changes these.
 EXPECTED = {
-    "balanced": [-0.9945, -0.9604, -0.8636, -0.6845, -0.7421],
-    "fast": [-1.5776, -1.5743, -1.3496, -1.3542, -1.3592],
+    "balanced": [-0.9945, -0.9604, -0.8862, -0.6823, -0.7421],
+    "fast": [-1.5776, -1.5743, -1.3764, -1.3547, -1.3592],
     "windows": [-1.0464, -0.8774, -0.5591, -0.9317, -1.6376],
     "paper": [-1.0231, -0.672, -0.5404, -0.8168, -1.2655],
 }
