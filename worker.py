@@ -14,11 +14,13 @@ import time
 import types
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 PACK = Path(__file__).absolute().parent
 TOKEN_FILE = Path(os.environ.get("RAY_AUTH_TOKEN_PATH", Path.home() / ".ray" / "auth_token"))
+MOST_WORKERS = 1000  # on one machine; each takes one unit of a resource that only its node has
 STORE_BYTES = 2 * 10**9  # Ray's own default is a third of the RAM; what does not fit goes to disk
 
 
@@ -39,10 +41,7 @@ class Worker:
         from utils.extra_config import load_extra_path_config
 
         usual = comfyui.glob("extra_model_paths.yaml")
-        for file in (
-            *usual,
-            *(own for group in args.extra_model_paths_config or () for own in group),
-        ):
+        for file in chain(usual, *(args.extra_model_paths_config or ())):
             load_extra_path_config(str(file))
         self.station = engine("station").Station()
 
@@ -91,7 +90,7 @@ def node(head: bool, gpus: int, mark: str) -> Iterator[None]:
     sizes: dict[str, Any] = {"num_cpus": 0, "num_gpus": gpus, "object_store_memory": STORE_BYTES}
     settings = RayParams(
         node_ip_address=ip,
-        resources={mark: 1000},
+        resources={mark: MOST_WORKERS},
         include_dashboard=False,
         no_monitor=True,
         **role,
@@ -125,9 +124,8 @@ def serve(options: argparse.Namespace, comfyui_options: list[str]) -> None:
             resources={mark: 1},
         )(Worker)
         names = [f"{socket.gethostname()}-{mark}-{n}" for n in range(count)]
-        workers = [
-            actor.options(name=own).remote(options.comfyui, comfyui_options) for own in names
-        ]
+        arguments = options.comfyui, comfyui_options
+        workers = [actor.options(name=name).remote(*arguments) for name in names]
         ray.get([worker.versions.remote() for worker in workers])
         print(f"Ready, with {count} worker(s). Ctrl+C stops.", flush=True)
         while True:

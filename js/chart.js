@@ -19,6 +19,7 @@ const CHARTS = {
   [RESUME]: { height: 280, lanes: [time] },
 };
 const WIDTH = 400;
+const MARGIN = 10; // that the classic canvas keeps around a widget
 const WATCH_MS = 250;
 const SWITCHED_OFF = { message: "This node is bypassed or muted." };
 
@@ -53,7 +54,9 @@ function statusOf(view, views, ownRuns) {
 function renderChart(id, node, chart) {
   const ownRuns = runs.filter((run) => run.workflow === app.rootGraph.id && run.nodes.includes(id));
   const views = viewsOf(id, ownRuns);
-  const view = views.find(({ error }) => error) ?? ownRuns.findLast((run) => views.includes(run)) ?? views[0] ?? SWITCHED_OFF;
+  const failed = views.find(({ error }) => error);
+  const lastRun = ownRuns.findLast((run) => views.includes(run));
+  const view = failed ?? lastRun ?? views[0] ?? SWITCHED_OFF;
   const shown = [view, ...views];
   if (chart.drawn?.length !== shown.length || shown.some((own, n) => own !== chart.drawn[n])) {
     draw(chart.root, chart.lanes, views.length ? view : {}, views);
@@ -140,7 +143,7 @@ app.registerExtension({
     const { height, lanes } = CHARTS[node.comfyClass];
     const frame = Object.assign(document.createElement("div"), { className: "diffvf-chart" });
     const root = frame.appendChild(document.createElement("div"));
-    frame.style.minHeight = `${height - 20}px`; // the classic canvas keeps a margin of 10
+    frame.style.minHeight = `${height - 2 * MARGIN}px`;
     // Nodes 2.0 keeps the old element after an undo, unless the widget's type is new.
     const type = `diffvf-chart-${++widgetCount}`;
     // The Parameters panel cannot show the chart, and would leave it at the panel's width.

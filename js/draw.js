@@ -2,6 +2,9 @@
 
 const CLIP_ROWS = 5;
 const TONES = 3;
+// As shares of a lane's height: one row of bars at most, and all of them, so that the hills keep room.
+const BAR_PITCH = 0.08;
+const BARS_SHARE = 0.45;
 const CURVES = {
   fusion: "the dilated clips (fusion)",
   anchors: "the anchors, as a share of the keys",
@@ -86,8 +89,9 @@ function barRows(windows) {
 
 function windows(plan) {
   const rows = barRows(plan.windows);
-  const pitch = Math.min(0.08, 0.45 / (Math.max(0, ...rows) + 1));
-  const ground = 1 - pitch * (Math.max(0, ...rows) + 1.5);
+  const lastRow = Math.max(0, ...rows);
+  const pitch = Math.min(BAR_PITCH, BARS_SHARE / (lastRow + 1));
+  const ground = 1 - pitch * (lastRow + 1.5);
   const groups = plan.windows.map(({ latents, weights }, n) => {
     const bar = ground + pitch * (rows[n] + 0.7);
     const hill = (slot) => ground * (1 - weights[slot]);

@@ -2,7 +2,7 @@
 
 import { html, lane } from "./draw.js";
 
-const DENSITY = 2;
+const DENSITY = 2; // canvas pixels to a CSS pixel, so that a zoomed node stays sharp
 const painted = new WeakMap(); // by canvas: the filmstrip on it
 
 /** The event's data, with its image decoded. */
