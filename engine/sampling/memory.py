@@ -88,7 +88,8 @@ class Memory:
             longest = max(len(view.latents) for view in views)
             share = min(1.0, PASS_IN_WINDOWS * plan.band.window / longest)
         shapes = [list(shape) for shape in layout.shapes]
-        for stream, (shape, axis) in enumerate(zip(shapes, layout.axes, strict=True)):
+        # A stream whose time axis is unknown counts whole.
+        for stream, (shape, axis) in enumerate(zip(shapes, layout.axes, strict=False)):
             longest = max((len(view.indices[stream]) for view in views), default=1)
             shape[axis] = math.ceil(longest * share)
         if len(shapes) == 1:
