@@ -284,7 +284,7 @@ def test_the_separate_nodes_reach_every_value_of_a_preset(wan, preset):
         expected = sample(long_video(wan, preset), empty(24), steps=10)
     values = planned.call_args.args[0].settings
     own = asdict(values.windows)
-    model = windows(wan, own.pop("frames"), **own)
+    model = windows(wan, own.pop("frames"), reuse=own.pop("skip_tolerance"), **own)
     model = run(
         "DiffVFHybridNoiseInit",
         model=model,
