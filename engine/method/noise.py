@@ -41,10 +41,14 @@ def rotated(shots: Sequence[range], window: int) -> Mixture:
 
 def spread(shots: Sequence[range], window: int, calls: Sequence[Sequence[int]]) -> Mixture:
     """Eq. 2's aim, at any length: none of `calls` should see one base frame twice."""
+    shot_of = {latent: shot for shot in shots for latent in shot}
+    inside: dict[range, list[list[int]]] = {shot: [] for shot in shots}
+    for call in calls:
+        for shot in {shot_of[latent] for latent in call if latent in shot_of}:
+            inside[shot].append(_within(shot, call))
     base: list[int] = []
     for shot in shots:
-        inside = [_within(shot, call) for call in calls]
-        base += [shot[frame] for frame in base_frames(len(shot), window, inside)]
+        base += [shot[frame] for frame in base_frames(len(shot), window, inside[shot])]
     return Mixture(tuple(base), tuple(range(len(base))))
 
 
