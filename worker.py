@@ -8,15 +8,18 @@ import argparse
 import importlib
 import os
 import secrets
+import signal
 import socket
 import sys
 import time
 import types
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 PACK = Path(__file__).absolute().parent
 TOKEN_FILE = Path(os.environ.get("RAY_AUTH_TOKEN_PATH", Path.home() / ".ray" / "auth_token"))
@@ -45,13 +48,13 @@ class Worker:
             load_extra_path_config(str(file))
         self.station = engine("station").Station()
 
-    def versions(self) -> dict[str, str]:
+    def versions(self) -> dict[str, str] | None:
         return self.station.versions()
 
     def prepare(self, refs: dict[str, Any]) -> None:
         self.station.prepare(refs)
 
-    def answer(self, ticket: str, refs: dict[str, Any], call: bytes) -> bytes:
+    def answer(self, ticket: str, refs: dict[str, Any], call: bytes) -> Any:
         return self.station.answer(ticket, refs, call)
 
     def stop(self, ticket: str) -> None:
@@ -100,7 +103,11 @@ def node(head: bool, gpus: int, mark: str) -> Iterator[None]:
     try:
         yield
     finally:
+        helpers = psutil.Process().children(recursive=True)  # Ray leaves its agents running
         running.kill_all_processes(check_alive=False)
+        for helper in helpers:
+            with suppress(psutil.NoSuchProcess):
+                helper.kill()
 
 
 def serve(options: argparse.Namespace, comfyui_options: list[str]) -> None:
@@ -127,6 +134,7 @@ def serve(options: argparse.Namespace, comfyui_options: list[str]) -> None:
         arguments = options.comfyui, comfyui_options
         workers = [actor.options(name=name).remote(*arguments) for name in names]
         ray.get([worker.versions.remote() for worker in workers])
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
         print(f"Ready, with {count} worker(s). Ctrl+C stops.", flush=True)
         while True:
             time.sleep(60)

@@ -40,7 +40,9 @@ function viewsOf(id, ownRuns) {
   if (!previewed.views) return ownRuns.slice(-1);
   const previews = previewed.views.filter(({ nodes }) => nodes.includes(id));
   if (!previews.length) return [SWITCHED_OFF];
-  return previews.map((preview) => ownRuns.findLast((run) => run.signature === preview.signature) ?? preview);
+  // With wildcards, a run's words are never its preview's.
+  const fits = (preview) => (run) => run.ended ? run.wording === preview.wording : run.signature === preview.signature;
+  return previews.map((preview) => ownRuns.findLast(fits(preview)) ?? preview);
 }
 
 function statusOf(view, views, ownRuns) {
@@ -68,7 +70,7 @@ function renderChart(id, node, chart) {
   mark(chart.root, view);
   show(chart.root, chart.root.querySelector(":scope > .film"), view);
   if (node.comfyClass !== RESUME) return;
-  const auditions = ownRuns.filter((run) => run.auditions && run.signature === view.signature);
+  const auditions = ownRuns.filter((run) => run.auditions && run.wording === view.wording);
   showAuditions(chart.root, auditions, choose);
 }
 

@@ -13,7 +13,7 @@ from torch.utils._pytree import tree_leaves
 # What ComfyUI and its nodes do to a mask or a latent on its way to the sampler.
 RESHAPING = {
     *("__getitem__", "cat", "clone", "contiguous", "cpu", "expand", "float", "interpolate"),
-    *("narrow", "pad", "repeat", "reshape", "to", "view"),
+    *("movedim", "narrow", "pad", "repeat", "reshape", "to", "view"),
 }
 
 

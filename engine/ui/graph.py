@@ -1,7 +1,7 @@
 """Following the links of a workflow in ComfyUI's API format."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import nodes
@@ -17,8 +17,10 @@ PRIMITIVES = {
 }
 MODEL_INPUTS = ("guider", "model")
 SEEDS = ("seed", "noise_seed")
-# Inputs that change between two runs of one plan. Wildcards make a new text each time.
-INCIDENTAL = {*SEEDS, "audition_steps", "text", "prompt", "video-preview"}
+# Inputs that change between two runs of one video, of one prompt, and of one plan.
+AUDITION = {"audition_steps", "video-preview"}
+RESEEDING = {*AUDITION, *SEEDS}
+INCIDENTAL = {*RESEEDING, "text", "prompt"}  # wildcards make a new text each time
 
 
 class Graph:
@@ -57,11 +59,11 @@ class Graph:
         """The node behind the first of `names` that is linked."""
         return next((link[0] for name in names if is_link(link := self.input(node, name))), None)
 
-    def ancestors(self, node: str) -> list[str]:
+    def ancestors(self, node: str, ignored: Collection[str] = INCIDENTAL) -> list[str]:
         """`node` and all that it depends on, nearest first."""
         found = [node]
         for own in found:
-            links = (link for name, link in self.inputs(own).items() if name not in INCIDENTAL)
+            links = (link for name, link in self.inputs(own).items() if name not in ignored)
             sources = (link[0] for link in links if is_link(link) and link[0] in self.prompt)
             found += [source for source in dict.fromkeys(sources) if source not in found]
         return found
@@ -77,13 +79,19 @@ class Graph:
             found += [user for user in dict.fromkeys(users.get(own, ())) if user not in found]
         return found[1:]
 
-    def signature(self, node: str) -> str:
+    def signatures(self, node: str) -> dict[str, str]:
         """Equal for a workflow in the editor and in the queue, unless it has been edited since."""
+        return {
+            "signature": self.signature(node, INCIDENTAL),
+            "wording": self.signature(node, RESEEDING),
+        }
+
+    def signature(self, node: str, ignored: Collection[str]) -> str:
         described = [
             (own, self.kind(own), name, float(value) if isinstance(value, int) else value)
-            for own in sorted(self.ancestors(node))
+            for own in sorted(self.ancestors(node, ignored))
             for name, value in sorted(self.inputs(own).items())
-            if name not in INCIDENTAL
+            if name not in ignored
         ]
         return hashlib.sha256(repr(described).encode()).hexdigest()[:16]
 

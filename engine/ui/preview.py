@@ -94,7 +94,7 @@ def previews(prompt: dict[str, Any]) -> list[dict[str, Any]]:
         {
             "sampler": node,
             "nodes": [node] if graph.kind(node) in PATCHES else graph.patches(node),
-            "signature": graph.signature(node),
+            **graph.signatures(node),
             **_view(DryRun(graph, node)),
         }
         for node in ends

@@ -18,8 +18,9 @@ from .chart import Chart
 from .countdown import Countdown
 from .dry_run import DryRun
 from .filmstrip import Filmstrip
+from .graph import AUDITION
 from .labels import labels
-from .server import Queued, running_server
+from .server import Queued, running_server, succeeded
 
 log = logging.getLogger("Diff-VF")
 # For a page that loads in the middle of a run. Each entry ends with its run.
@@ -35,6 +36,8 @@ class Report:
         self.latest: dict[str, Any] = {}  # event of each kind
         self.filmstrip: Filmstrip | None = None
         self.made = self.replays = 0
+        if self.queued and patcher.model_options[KEY].resume:
+            _discard_runs_saved_later()
 
     def planned(self, plan: Plan, needs: Needs) -> None:
         self.chart, self.countdown, data = Chart(plan, needs), Countdown(plan), None
@@ -66,13 +69,15 @@ class Report:
             plan=plan,
             prompt=queued.prompt_id,
             nodes=graph.patches(queued.node),
-            signature=graph.signature(queued.node),
+            **graph.signatures(queued.node),
             seed={"value": str(self.seed), "input": graph.seed_input(queued.node)},
             auditions=self.auditions,
             previews=self.filmstrip is not None,
         )
 
     def answered(self, step: Step, position: int) -> None:
+        if self.replays and not self.made:
+            log.info("Diff-VF: this run has saved steps, and goes on at step %d.", step.index + 1)
         self.made += 1
         self.progressed(step, position, None)
 
@@ -94,8 +99,6 @@ class Report:
         )
 
     def replayed(self, step: Step) -> None:
-        if not self.replays:
-            log.info("Diff-VF: this run has saved steps, and goes on from them.")
         self.replays += 1
         self.countdown.restart(step.index + 1)
 
@@ -105,7 +108,8 @@ class Report:
 
     def recorded(self, folder: Path) -> None:
         if self.queued:
-            store.protect(folder)
+            graph, node = self.queued.graph, self.queued.node
+            store.protect(folder, graph.signature(node, AUDITION) if node in graph.prompt else "")
             self.queued.when_it_ends(partial(_tidy, folder))
 
     def _send(self, event: str, **data: Any) -> None:
@@ -117,5 +121,13 @@ class Report:
 def _tidy(folder: Path, events: set[str]) -> None:
     if "execution_success" in events:
         store.discard(folder)
-    elif "execution_interrupted" in events:
-        store.unprotect(folder)
+
+
+def _discard_runs_saved_later() -> None:
+    """A second try takes the sampler's result from ComfyUI's cache, and we hear nothing of it."""
+    if unsaved := store.labelled():
+        saved = {
+            graph.signature(node, AUDITION) for graph in succeeded() for node in graph.samplers()
+        }
+        for folder in (own for own, label in unsaved.items() if label in saved):
+            store.discard(folder)

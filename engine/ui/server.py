@@ -12,6 +12,7 @@ from comfy_execution.utils import get_executing_context
 from .graph import Graph
 
 POLL_SECONDS = 0.5
+RECENT = 100
 
 
 def running_server() -> Any:
@@ -23,6 +24,12 @@ def running_prompts() -> dict[str, tuple[dict[str, Any], dict[str, Any]]]:
     """By id, each workflow that is running now, with the extra data that it was queued with."""
     running, _ = running_server().prompt_queue.get_current_queue_volatile()
     return {prompt_id: (prompt, extra) for _, prompt_id, prompt, extra, *_ in running}
+
+
+def succeeded() -> list[Graph]:
+    """The latest workflows that have ended well."""
+    entries = running_server().prompt_queue.get_history(max_items=RECENT).values()
+    return [Graph(own["prompt"][2]) for own in entries if own["status"]["status_str"] == "success"]
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from fractions import Fraction
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import comfy.model_management
@@ -60,12 +61,24 @@ def _source(file: VideoFile, picture: Picture, about: int, stream: Stream) -> So
         whole = stream.timebase.rounded_up(len(timestamps))
         yield from [image] * (whole - len(timestamps))
 
-    device = comfy.model_management.intermediate_device()
     size = picture.height + below, picture.width + beside
     with closing(stream.encode(images(), size)) as pieces:
-        latents = torch.cat([piece.to(device, torch.float32, copy=True) for piece in pieces], 2)
+        latents = _gathered(pieces, stream.timebase.covering(about))
     timing, length = file.timing(timestamps, last_duration), len(timestamps)
     return Source(file, picture, timing, stream.timebase, latents, length, length)
+
+
+def _gathered(pieces: Iterator[Tensor], expected: int) -> Tensor:
+    """Joining them at the end would hold the latent twice."""
+    first, filled = next(pieces), 0
+    shape = (*first.shape[:2], expected, *first.shape[3:])
+    whole = torch.empty(shape, device=comfy.model_management.intermediate_device())
+    for piece in chain([first], pieces):
+        stop = filled + piece.shape[2]
+        if stop > whole.shape[2]:  # a packet has held several frames
+            whole = functional.pad(whole, (0, 0, 0, 0, 0, stop))
+        whole[:, :, filled:stop], filled = piece, stop
+    return whole[:, :, :filled].contiguous()
 
 
 def _padded(image: Tensor, below: int, beside: int) -> Tensor:

@@ -19,6 +19,7 @@ from .filters import Filters
 Track = Callable[[Any], Iterator[Any]]  # adds its stream to a container, and returns its packets
 
 FIT_MP4 = {"aac", "mp3", "ac3", "eac3", "opus", "flac", "alac"}
+LOWEST_MP3_RATE = 16_000  # in an MP4
 LAYOUTS = {1: "mono", 2: "stereo", 6: "5.1", 8: "7.1"}
 AAC_RATES = (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000, 64000, 88200, 96000)
 USUAL_RATE = 48000
@@ -74,11 +75,16 @@ def _aac_rate(rate: int) -> int:
     return rate if rate in AAC_RATES else USUAL_RATE
 
 
+def _fits_mp4(stream: Any) -> bool:
+    codec = stream.codec_context.codec.canonical_name
+    return codec in FIT_MP4 and (codec != "mp3" or stream.sample_rate >= LOWEST_MP3_RATE)
+
+
 def _file_track(file: VideoFile, index: int, container: Any) -> Iterator[Any]:
     """Packets cannot be cut, so a trimmed track is encoded again."""
     with file.container() as source:
         stream = source.streams[index]
-        if stream.codec_context.codec.canonical_name in FIT_MP4 and not file.trimmed:
+        if _fits_mp4(stream) and not file.trimmed:
             copy = container.add_stream_from_template(stream, opaque=True)
             copy.metadata.update(stream.metadata)
             return _copied(file, index, copy)

@@ -3,6 +3,7 @@
 import os
 from contextlib import contextmanager
 
+import comfy.sd
 import folder_paths
 import pytest
 import safetensors
@@ -14,6 +15,7 @@ from support.scenes import SCENES, made, streams
 
 from diffvf.engine.sampling.resume import store
 from lab.host import run
+from lab.toy.models import SHAPES
 
 
 @pytest.fixture(autouse=True)
@@ -158,7 +160,7 @@ def test_the_oldest_runs_make_room_but_not_one_whose_video_is_unsaved(wan, folde
         return newest
 
     first, second, third = map(run_with, (1, 2, 3))
-    store.protect(first)
+    store.protect(first, "")
     os.utime(first, (1, 1))
     (folder / "notes").mkdir()
     fourth = run_with(4)
@@ -191,6 +193,49 @@ def test_lazycache_resumes_and_easycache_is_refused(wan):
     assert torch.equal(again, first) and calls == 0
     with pytest.raises(ValueError, match="EasyCache remembers"):
         sample(saving(run("EasyCache", model=wan)), empty(4))
+
+
+@pytest.mark.parametrize(
+    "patch",
+    [
+        lambda model: run("APG", model=model, momentum=0.5),
+        lambda model: run("LazyCache", model=run("ModelSamplingSD3", model=model, shift=2.0)),
+        lambda model: run("TorchCompileModel", model=with_lora(model, 1.0), backend="eager"),
+    ],
+    ids=["APG", "LazyCache", "compiled"],
+)
+def test_what_earlier_runs_have_left_in_a_patch_does_not_count(patch):
+    used = saving(patch(build("wan")))
+    sample(used, empty(2), cfg=2.0, seed=1, steps=2)
+    expected = sample(used, empty(2), cfg=2.0, seed=2, steps=2)
+    result, calls = counted(saving(patch(build("wan"))), empty(2), cfg=2.0, seed=2, steps=2)
+    torch.compiler.reset()
+    assert_equal(result, expected)
+    assert calls == 0
+
+
+def test_a_guiders_second_model_counts(wan):
+    def guided(strength):
+        models = {"model": saving(wan), "model_negative": with_lora(build("wan"), strength)}
+        guider = run("DualModelGuider", **models, positive=text(0), negative=text(1), cfg=3.0)
+        return run(
+            "SamplerCustomAdvanced",
+            noise=run("RandomNoise"),
+            guider=guider,
+            sampler=run("KSamplerSelect"),
+            sigmas=torch.tensor([1.0, 0.5, 0.0]),
+            latent_image=empty(2),
+        )["samples"]
+
+    assert not torch.equal(guided(1.0), guided(3.0))
+
+
+def test_the_loaders_options_count():
+    def calls(**options):
+        model = comfy.sd.load_diffusion_model(str(SHAPES.file), options)
+        return counted(saving(model), empty(2), steps=1)[1]
+
+    assert [calls(), calls(), calls(fp8_optimizations=True)] == [1, 0, 1]
 
 
 def test_a_step_is_stored_in_format_1(wan, folder):

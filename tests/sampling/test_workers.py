@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -21,7 +22,7 @@ from support.scenes import SCENES, streams
 from diffvf.engine.sampling.executors import devices
 from diffvf.engine.sampling.workers import cluster as connection
 from diffvf.engine.sampling.workers import crew, halving, recipe
-from lab import PACK, cluster
+from lab import PACK, cluster, demo, server
 from lab.host import run
 from lab.toy.models import HILLS, SHAPES
 
@@ -119,6 +120,68 @@ def test_half_precision_goes_over_the_link_with_no_loss(scale):
     assert sent.itemsize == 2 and reply.itemsize == (2 if scale == 1 else 4)
     arrived = halving.prediction(reply, x, sent.dtype, 0.7)
     torch.testing.assert_close(arrived, predicted(x), atol=2e-6, rtol=0)
+
+
+def test_a_real_server_shares_a_video_and_forgets_its_saved_steps_once_it_is_saved(
+    machines, tmp_path
+):
+    """There the pack's modules are named after its path."""
+    server.install(tmp_path)
+    graph = demo.Demo(seed=0)
+    model = graph.add("DiffVFResume", model=graph.add("DiffVFWorkers", model=graph.long_video()))
+    latent = graph.add("EmptyHunyuanLatentVideo", width=64, height=64, length=97, batch_size=1)
+    decoder, _ = graph.sample(model, latent)
+    sampler = graph[decoder]["inputs"]["samples"]
+    graph[sampler[0]]["inputs"]["steps"] = 8
+    save, _ = graph.add("SaveImage", images=[decoder, 0], filename_prefix="../outside")
+    runs = tmp_path / "user/__diffvf/resume"
+    with server.serve(tmp_path) as client:
+        with pytest.raises(RuntimeError, match="SaveImage failed"):
+            client.run(graph)
+        (unsaved,) = runs.iterdir()
+        graph[save]["inputs"]["filename_prefix"] = "inside"
+        assert sampler[0] in client.run(graph).cached
+        graph[sampler[0]]["inputs"]["steps"] = 1
+        client.run(graph)
+        assert not unsaved.exists()
+    log = (tmp_path / "server.log").read_text("utf-8")
+    assert re.search(r"calls answered: .*\d+ by the worker", log) and "goes on without" not in log
+
+
+def test_a_guiders_second_model_runs_here(answers):
+    def guided(model):
+        models = {"model": model, "model_negative": lab_model(HILLS)}
+        guider = run("DualModelGuider", **models, positive=text(0), negative=text(1), cfg=3.0)
+        return run(
+            "SamplerCustomAdvanced",
+            noise=run("RandomNoise"),
+            guider=guider,
+            sampler=run("KSamplerSelect"),
+            sigmas=torch.tensor([1.0, 0.0]),
+            latent_image=empty(LATENTS, size=8),
+        )["samples"]
+
+    assert_same(guided(shared(lab_model())), guided(lab_model()))
+    assert answers["good"]
+
+
+def test_a_worker_that_is_stuck_in_a_pass_is_left_out_of_the_next_run(answers, tmp_path, caplog):
+    model, here = lab_model(), os.getpid()
+    (block := tmp_path / "block").touch()
+
+    def stick(apply, call):
+        while os.getpid() != here and block.exists():
+            time.sleep(0.1)
+        return apply(call["input"], call["timestep"], **call["c"])
+
+    model.set_model_unet_function_wrapper(stick)
+    answers.replied.set()
+    try:
+        assert_same(video(shared(model)), video(shared(model)))
+    finally:
+        block.unlink()
+        time.sleep(0.5)
+    assert "still busy with an earlier run" in caplog.text
 
 
 def test_two_experts_with_a_lora_and_a_patch_of_their_own(answers):

@@ -239,6 +239,8 @@ def test_seeds_are_auditioned_and_the_chosen_one_goes_on(demo):
     assert sampler["inputs"]["seed"] == 100 * demo.drops + 1
     demo.command("Comfy.QueuePrompt")
     expect(chart(demo)).to_contain_text("4 model calls made")
+    demo.set("CLIPTextEncode", text="a shape sways")
+    expect(rows).to_have_count(0)
 
 
 @pytest.mark.parametrize("theme", ["light", "dark"])

@@ -12,8 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.files import LosslessVAE, Played, encode, error, saved
 
+from diffvf.engine.method.marks import Marked
+from diffvf.engine.video.history import History, history_of
 from diffvf.engine.video.timing import Timing
-from lab import vaes
+from lab import footage, vaes
 from lab.footage import Footage, tone
 from lab.host import run
 
@@ -177,3 +179,18 @@ def test_a_video_in_memory_works_too(tmp_path):
         after = saved(encode(video), tmp_path)
         assert error(after.pixels, before.pixels) < 4
         assert correlation(after.sound, before.sound) > 0.98
+
+
+def test_sound_that_an_mp4_cannot_hold_is_encoded_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(footage, "SAMPLE_RATE", 8000)
+    file = Footage(30, codec="mpeg4", sound="mp3").write(tmp_path / "old.avi")
+    vae = LosslessVAE()
+    latent = run("DiffVFEncodeVideo", video=InputImpl.VideoFromFile(str(file)), vae=vae)
+    run("DiffVFDecodeVideo", samples=latent, vae=vae).save_to(str(tmp_path / "new.mp4"))
+    assert Played(tmp_path / "new.mp4").tracks == ["aac"]
+
+
+def test_an_upscaled_latent_keeps_its_cuts_and_its_rate():
+    history = History(30.0, 9, cuts=(4,))
+    latent = {"samples": Marked.of(torch.zeros(1, 16, 9, 4, 4), history)}
+    assert history_of(run("LatentUpscaleBy", samples=latent)["samples"], 9) == history

@@ -6,7 +6,7 @@ There is no timeout: a free lane repeats a task that is late, and the first answ
 import logging
 import math
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
@@ -20,6 +20,7 @@ from .interface import Answer, Request, Work
 POLL_SECONDS = 0.1  # how soon a cancel or a late task is noticed
 LATE = 1.5  # times as long as expected
 GRACE_SECONDS = 1.0  # a busy machine may lose this much on a task of any size
+log = logging.getLogger("Diff-VF")
 
 
 @dataclass(eq=False)
@@ -79,6 +80,7 @@ class Pool:
     def __init__(self, lanes: Sequence[Lane]) -> None:
         self.seats = [_Seat(lane) for lane in lanes]
         self.waiting: deque[Task] = deque()
+        self.answered: Counter[str] = Counter()  # by lane
 
     def answers(self, request: Request, works: Sequence[Work]) -> Iterator[Answer]:
         calls = deque([Task(request, work, n) for n in request.branches] for work in works)
@@ -100,6 +102,8 @@ class Pool:
             seat.lane.stop()
         for seat in self.seats:
             seat.lane.close()
+        shares = ", ".join(f"{count} by {name}" for name, count in self.answered.items())
+        log.info("Diff-VF: calls answered: %s.", shares or "none")
 
     def _deal(self) -> None:
         free = (seat for seat in self.seats if not seat.task)
@@ -150,6 +154,7 @@ class Pool:
             self._drop(seat, task, error)
         else:
             seat.pace = seat.elapsed / task.size
+            self.answered[seat.lane.name] += 1
             task.answer, task.open = future.result(), False
             for other in self.seats:
                 if other.task is task:
@@ -159,7 +164,7 @@ class Pool:
         if not seat.lane.expendable:
             raise error
         message = "Diff-VF: the run goes on without %s, which has failed: %s"
-        logging.getLogger("Diff-VF").warning(message, seat.lane.name, error)
+        log.warning(message, seat.lane.name, error)
         self.seats.remove(seat)
         if not any(other.task is task for other in self.seats):
             self.waiting.appendleft(task)

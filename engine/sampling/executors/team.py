@@ -1,6 +1,8 @@
 """Choosing a run's executor."""
 
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass
 from typing import Any
 
 from ...method.plan import Plan
@@ -10,7 +12,7 @@ from ..other_patches import needs_one_device
 from ..workers import cluster, recipe
 from ..workers.crew import Crew
 from .devices import device_lanes
-from .interface import Executor
+from .interface import Answer, Executor, Request, Work
 from .local import LocalExecutor
 from .pool import Pool
 
@@ -21,6 +23,19 @@ def wants_cluster(patcher: Any, plan: Plan) -> bool:
     if not (plan.settings.workers and plan.splits):
         return False
     return cluster.is_named() or not several_devices
+
+
+@dataclass(frozen=True)
+class _ByModel:
+    """A guider may run a second model, which no other device has."""
+
+    shared: Any
+    pool: Executor
+    local: Executor
+
+    def answers(self, request: Request, works: Sequence[Work]) -> Iterator[Answer]:
+        executor = self.pool if request.model is self.shared else self.local
+        return executor.answers(request, works)
 
 
 class Team(ExitStack):
@@ -50,7 +65,7 @@ class Team(ExitStack):
             return local
         pool = Pool(lanes)
         self.current.callback(pool.close)
-        return pool
+        return _ByModel(self.patcher.model, pool, local)
 
     @property
     def _conds(self) -> list[Cond]:

@@ -3,6 +3,7 @@
 What cannot be looked into counts by its address. Such a run starts afresh, which is safe.
 """
 
+import dis
 import hashlib
 import os
 from collections.abc import Iterator, Mapping
@@ -70,6 +71,8 @@ class _Digest:
             yield from (value.patches, value.object_patches, value.weight_wrapper_patches)
             yield from (value.wrappers, value.callbacks, value.injections, value.attachments)
             yield from (value.additional_models, value.get_model_object("model_sampling"))
+        elif isinstance(value, torch.nn.Module) and hasattr(value, "_orig_mod"):  # compiled
+            yield value._orig_mod
         elif isinstance(value, torch.nn.Module):
             yield value.state_dict()
             yield {name: own for name, own in vars(value).items() if isinstance(own, PLAIN)}
@@ -88,6 +91,7 @@ class _Digest:
         if from_file := isinstance(path, str):
             status = os.stat(path)
             self.add((os.path.basename(path), status.st_size, status.st_mtime_ns))
+            self.add([own for own in patcher.cached_patcher_init[1] if isinstance(own, dict)])
         for name, weight in patcher.model.named_parameters():
             original = patcher.backup[name].weight if name in patcher.backup else weight
             self._write(name)
@@ -115,7 +119,7 @@ def _insides(value: Any) -> Iterator[Any]:
         yield value.__name__
     elif isinstance(value, FunctionType):
         yield from (value.__qualname__, value.__defaults__, value.__kwdefaults__, vars(value))
-        yield from map(_contents, value.__closure__ or ())
+        yield from _closed_over(value)
         if not value.__module__.startswith(("comfy", PACKAGE)):
             yield value.__code__  # two lambdas differ in nothing else
     elif isinstance(value, CodeType):
@@ -130,6 +134,15 @@ def _insides(value: Any) -> Iterator[Any]:
         yield vars(value)
     else:
         yield getattr(value, "__qualname__", None) or repr(value)
+
+
+def _closed_over(function: FunctionType) -> Iterator[Any]:
+    """Not the variables that it assigns to. Those are what an earlier run has left."""
+    instructions = dis.get_instructions(function)
+    assigned = {own.argval for own in instructions if own.opname == "STORE_DEREF"}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        if name not in assigned:
+            yield _contents(cell)
 
 
 def _contents(cell: Any) -> Any:

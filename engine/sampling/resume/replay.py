@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 import torch
+from comfy.model_patcher import ModelPatcher
 from torch import Tensor
 
 from ...editing.hand_over import Start
@@ -28,10 +29,13 @@ OUR_OPTIONS = (KEY, LISTENER, CLONES)
 def name_of_run(guider: Any, plan: Plan, start: Start, *sampling: Any) -> str:
     """`sampling` is the rest of what the sampler was given: conds, sampler, sigmas and seed."""
     options = {key: own for key, own in guider.model_options.items() if key not in OUR_OPTIONS}
-    scales = {key: own for key, own in vars(guider).items() if isinstance(own, int | float)}
+    # LazyCache acts before a prediction is asked for, and holds what earlier runs have left.
+    options["transformer_options"] = options["transformer_options"] | {"easycache": None}
+    kinds = int | float | ModelPatcher  # a guider's scales and models
+    guiding = {key: own for key, own in vars(guider).items() if isinstance(own, kinds)}
     calls = [(call.latents, call.weights) for call in plan.every_call]
     return fingerprint(
-        (guider.model_patcher, options, type(guider), scales),
+        (guiding, options, type(guider)),
         (replace(plan.settings, resume=None, workers=None), calls, plan.band),
         (start.noise, start.latent, start.mask, *sampling),
     )

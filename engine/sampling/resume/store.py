@@ -33,13 +33,13 @@ def size_of(folder: Path) -> int:
     return sum(file.stat().st_size for file in folder.glob("*"))
 
 
-def protect(folder: Path) -> None:
+def protect(folder: Path, label: str) -> None:
     with suppress(OSError):
-        (folder / UNSAVED).touch()
+        (folder / UNSAVED).write_text(label)
 
 
-def unprotect(folder: Path) -> None:
-    (folder / UNSAVED).unlink(missing_ok=True)
+def labelled() -> dict[Path, str]:
+    return {run: (run / UNSAVED).read_text() for run in _runs() if _is_protected(run)}
 
 
 def discard(folder: Path) -> None:

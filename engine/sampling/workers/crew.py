@@ -19,7 +19,7 @@ from ..executors.pool import POLL_SECONDS, Lane, Task
 from ..other_patches import Options
 from ..portable import PACKAGE
 from . import halving, recipe
-from .parcels import packed, unpacked
+from .parcels import packed
 
 GREETING_SECONDS, LOADING_SECONDS = 10, 900
 log = logging.getLogger("Diff-VF")
@@ -80,6 +80,9 @@ class Crew:
     def _require_same_versions(self) -> None:
         greetings = {name: own.versions.remote() for name, own in self.workers.items()}
         for name, theirs in self._results(greetings, GREETING_SECONDS).items():
+            if theirs is None:
+                self._leave_out(name, "it is still busy with an earlier run")
+                continue
             for program, ours in recipe.versions().items():
                 if theirs[program] != ours:
                     raise ValueError(
@@ -99,11 +102,14 @@ class Crew:
             if isinstance(error, self.ray.exceptions.RayTaskError):
                 raise _objection(name, error.cause)
             if error:
-                log.warning("Diff-VF: the run goes on without the worker %s: %s", name, error)
-                del self.workers[name]
+                self._leave_out(name, error)
             else:
                 results[name] = future.result()
         return results
+
+    def _leave_out(self, name: str, reason: object) -> None:
+        log.warning("Diff-VF: the run goes on without the worker %s: %s", name, reason)
+        del self.workers[name]
 
 
 def _objection(worker: str, error: BaseException) -> ValueError:
@@ -130,9 +136,9 @@ class WorkerLane:
         dtype = sent[0].dtype
         answer: Future[list[Tensor]] = Future()
 
-        def arrived(parcel: Future[bytes]) -> None:
+        def arrived(replies: Future[list[Tensor]]) -> None:
             try:
-                pairs = zip(unpacked(parcel.result()), streams, strict=True)
+                pairs = zip(replies.result(), streams, strict=True)
                 answer.set_result([halving.prediction(*pair, dtype, sigma) for pair in pairs])
             except Exception as error:
                 answer.set_exception(error)

@@ -3,6 +3,7 @@
 Whatever a call needs arrives as a reference into Ray's object store, and is fetched only once.
 """
 
+import os
 import threading
 from dataclasses import dataclass
 from functools import lru_cache
@@ -16,10 +17,12 @@ import torch
 from ..executors.interface import Request, Work
 from ..executors.local import LocalExecutor
 from . import halving, recipe
-from .parcels import answer_to, packed, unpacked
+from .parcels import answer_to, unpacked
 
 MODELS_KEPT = 2  # a pair of experts
 CONDS_KEPT = 8
+BUSY_SECONDS = 3
+STUCK_SECONDS = 300  # ComfyUI heeds a stop at the next layer, and no layer takes this long
 
 
 @dataclass(frozen=True)
@@ -37,14 +40,19 @@ class Station:
         self._with_loras: dict[Any, Any] = {}
         self._run, self._conds = lru_cache(1)(self._begin), lru_cache(CONDS_KEPT)(self._fetch_conds)
 
-    def versions(self) -> dict[str, str]:
+    def versions(self) -> dict[str, str] | None:
+        """None if it is still in an earlier call, which may never end."""
+        if self.busy.acquire(timeout=BUSY_SECONDS):
+            self.busy.release()
+        elif self.ticket:
+            return None
         return recipe.versions()
 
     def prepare(self, refs: dict[str, Any]) -> None:
         with self.busy, torch.inference_mode():
             unpacked(ray.get(refs["options"]), self._run(refs["run"]).patcher)
 
-    def answer(self, ticket: str, refs: dict[str, Any], call: bytes) -> bytes:
+    def answer(self, ticket: str, refs: dict[str, Any], call: bytes) -> list[torch.Tensor]:
         with self.busy, torch.inference_mode():
             self.ticket = ticket
             comfy.model_management.interrupt_current_processing(False)
@@ -58,13 +66,18 @@ class Station:
     def stop(self, ticket: str) -> None:
         if ticket == self.ticket:
             comfy.model_management.interrupt_current_processing()
+            threading.Timer(STUCK_SECONDS, self._restart_if_still_in, [ticket]).start()
+
+    def _restart_if_still_in(self, ticket: str) -> None:
+        if ticket == self.ticket:
+            os._exit(1)  # Ray starts the worker again
 
     def release(self) -> None:
         with self.busy:
             self._run.cache_clear()
             self._conds.cache_clear()
 
-    def _answer(self, refs: dict[str, Any], call: bytes) -> bytes:
+    def _answer(self, refs: dict[str, Any], call: bytes) -> list[torch.Tensor]:
         run = self._run(refs["run"])
         patcher, device = run.patcher, run.patcher.load_device
         view, band, sent, sigma, branch, branches = unpacked(call, patcher)
@@ -79,7 +92,8 @@ class Station:
         request = Request(calculate, patcher.model, conds, streams[0], sigma.to(device), options)
         answer = run.executor.branch(request, branch, Work(view, band), streams)
         pairs = zip(answer, sent, strict=True)
-        return packed([halving.reply(*pair, float(sigma[0])).cpu() for pair in pairs])
+        # Bare tensors, since the other end knows our modules by another name.
+        return [halving.reply(*pair, float(sigma[0])).cpu() for pair in pairs]
 
     def _fetch_conds(self, run: Any, conds: Any) -> Any:
         return unpacked(ray.get(conds), self._run(run).patcher)
