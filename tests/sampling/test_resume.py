@@ -10,7 +10,7 @@ import safetensors
 import torch
 from comfy.model_management import InterruptProcessingException
 from support.models import build, empty, text, tiny
-from support.running import long_video, passes, sample
+from support.running import long_video, passes, sample, with_two_models
 from support.scenes import SCENES, made, streams
 
 from diffvf.engine.sampling.resume import store
@@ -216,16 +216,8 @@ def test_what_earlier_runs_have_left_in_a_patch_does_not_count(patch):
 
 def test_a_guiders_second_model_counts(wan):
     def guided(strength):
-        models = {"model": saving(wan), "model_negative": with_lora(build("wan"), strength)}
-        guider = run("DualModelGuider", **models, positive=text(0), negative=text(1), cfg=3.0)
-        return run(
-            "SamplerCustomAdvanced",
-            noise=run("RandomNoise"),
-            guider=guider,
-            sampler=run("KSamplerSelect"),
-            sigmas=torch.tensor([1.0, 0.5, 0.0]),
-            latent_image=empty(2),
-        )["samples"]
+        second = with_lora(build("wan"), strength)
+        return with_two_models(saving(wan), second, empty(2), [1.0, 0.5, 0.0])
 
     assert not torch.equal(guided(1.0), guided(3.0))
 

@@ -16,7 +16,7 @@ import comfy.sd
 import pytest
 import torch
 from support.models import build, empty, named_in, random_latent, text
-from support.running import advanced, long_video, passes, sample, spied
+from support.running import advanced, long_video, passes, sample, spied, with_two_models
 from support.scenes import SCENES, streams
 
 from diffvf.engine.sampling.executors import devices
@@ -150,16 +150,7 @@ def test_a_real_server_shares_a_video_and_forgets_its_saved_steps_once_it_is_sav
 
 def test_a_guiders_second_model_runs_here(answers):
     def guided(model):
-        models = {"model": model, "model_negative": lab_model(HILLS)}
-        guider = run("DualModelGuider", **models, positive=text(0), negative=text(1), cfg=3.0)
-        return run(
-            "SamplerCustomAdvanced",
-            noise=run("RandomNoise"),
-            guider=guider,
-            sampler=run("KSamplerSelect"),
-            sigmas=torch.tensor([1.0, 0.0]),
-            latent_image=empty(LATENTS, size=8),
-        )["samples"]
+        return with_two_models(model, lab_model(HILLS), empty(LATENTS, size=8), [1.0, 0.0])
 
     assert_same(guided(shared(lab_model())), guided(lab_model()))
     assert answers["good"]

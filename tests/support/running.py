@@ -108,3 +108,17 @@ def advanced(model, latent, start, end, steps=4, add_noise=None, **conds):
         end_at_step=end,
         return_with_leftover_noise="enable" if end < steps else "disable",
     )
+
+
+def with_two_models(model, negative_model, latent, sigmas):
+    """Through the stock guider that runs the negative prompt on a model of its own."""
+    conds = {"positive": text(0), "negative": text(1)}
+    guider = run("DualModelGuider", model=model, model_negative=negative_model, **conds, cfg=3.0)
+    return run(
+        "SamplerCustomAdvanced",
+        noise=run("RandomNoise"),
+        guider=guider,
+        sampler=run("KSamplerSelect"),
+        sigmas=torch.tensor(sigmas),
+        latent_image=latent,
+    )["samples"]

@@ -37,7 +37,7 @@ class _Collector:
         return self
 
     def copy_(self, pixels: Tensor) -> None:
-        self.pieces.append(pixels)
+        self.pieces.append(pixels.cpu())  # at the end, all that it had held back arrives at once
 
 
 def _settings(network: Any, latent: Tensor, collector: _Collector) -> list[Any]:
