@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+from comfy.model_management import InterruptProcessingException
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -33,6 +34,8 @@ class Lane:
 
 
 class Clock:
+    error = OSError
+
     def __init__(self):
         self.now, self.due = 0.0, {}
 
@@ -41,7 +44,7 @@ class Clock:
         for future, (time, answer) in list(self.due.items()):
             if time <= self.now:
                 del self.due[future]
-                future.set_result(answer) if answer else future.set_exception(OSError())
+                future.set_result(answer) if answer else future.set_exception(self.error())
         return [future for future in futures if future.done()], None
 
 
@@ -86,6 +89,12 @@ def test_a_faster_lane_is_found_even_if_the_first_step_had_no_work_for_it():
 def test_a_lane_that_hangs_costs_its_task_once():
     seconds, (_, hung) = steps([10, NEVER], calls=4)
     assert seconds == [40] * 3 and hung.started == 1
+
+
+def test_a_cancel_is_heard_even_if_it_reaches_a_lane_that_was_overtaken(monkeypatch):
+    monkeypatch.setattr(Clock, "error", InterruptProcessingException)
+    with pytest.raises(InterruptProcessingException):
+        steps([100, 10], calls=1)
 
 
 @given(

@@ -148,9 +148,12 @@ class Pool:
     def _finish(self, seat: _Seat, future: Future[list[Tensor]]) -> None:
         task, seat.task, seat.future = seat.task, None, None
         assert task
+        error = future.exception()
+        if isinstance(error, comfy.model_management.InterruptProcessingException):
+            raise error  # only the first to see a cancel is told of it
         if not task.open:  # it was overtaken, so it would have taken at least this long
             seat.pace = max(seat.pace or 0, seat.elapsed / task.size)
-        elif error := future.exception():
+        elif error:
             self._drop(seat, task, error)
         else:
             seat.pace = seat.elapsed / task.size
