@@ -75,12 +75,24 @@ def require_token(head: bool) -> None:
     print(f"Copy {TOKEN_FILE} to each machine. Whoever has it can run any code on all of them.")
 
 
+def head_ip(host: str, port: int) -> str:
+    """Ray would wait for minutes on an address that it cannot have."""
+    try:
+        with socket.create_server((host, port)) as probe:
+            return probe.getsockname()[0]
+    except OSError as error:
+        raise ValueError(
+            f"The head cannot listen at RAY_ADDRESS ({host}:{port}): {error.strerror}. Set that "
+            "to this machine's own address, and a port that is free."
+        ) from None
+
+
 @contextmanager
 def node(head: bool, gpus: int, mark: str) -> Iterator[None]:
     """Runs a Ray node that has the resource `mark`. `ray start` cannot join one on loopback."""
     cluster = engine("cluster")
     host, port = cluster.address()
-    ip = socket.gethostbyname(host) if head else cluster.own_ip()
+    ip = head_ip(host, port) if head else cluster.own_ip()
     os.environ.update(cluster.safe_environment(ip))
     from ray._private.node import Node
     from ray._private.parameter import RayParams

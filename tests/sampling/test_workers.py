@@ -259,6 +259,18 @@ def test_nothing_listens_beyond_loopback_and_a_wrong_token_is_refused(machines):
     assert refusal.returncode and "Authentication" in refusal.stderr
 
 
+def test_a_head_whose_address_is_taken_says_so(machines):
+    command = [
+        sys.executable,
+        PACK / "worker.py",
+        "--head",
+        "--comfyui",
+        os.environ["COMFYUI_PATH"],
+    ]
+    second = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert second.returncode and "cannot listen at RAY_ADDRESS" in second.stderr
+
+
 @contextmanager
 def frozen(answers, worker):
     answers.then = worker.suspend

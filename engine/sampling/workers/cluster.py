@@ -49,7 +49,7 @@ def safe_environment(own_ip: str) -> dict[str, str]:
 
 
 def own_ip() -> str:
-    """As the head sees this machine. Left to itself, Ray asks for a route to a public server."""
+    """As the head sees this machine. Ray would take the address of its route to the internet."""
     host, port = address()
     try:
         with socket.create_connection((host, port), CONNECT_SECONDS) as connection:
