@@ -77,6 +77,17 @@ def test_memory_does_not_grow_with_the_length(name):
     assert peak(92) < 1.1 * peak(32)
 
 
+def test_ltx_does_not_pile_up_the_frames_that_it_looks_ahead_to():
+    stream = stream_for(vae_named("LTX"))
+
+    def peak(length):
+        latents = torch.zeros(1, 128, length, 2, 2)
+        return peak_bytes(lambda: sum(len(piece) for piece in stream.decode(latents)))
+
+    peak(2)  # loads the weights
+    assert peak(92) < 1.2 * peak(10)
+
+
 def test_a_decode_that_was_cancelled_leaves_no_state_behind():
     vae = vae_named("LTX")
     latents = torch.randn(1, 128, 30, 2, 2)
