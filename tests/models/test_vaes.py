@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from diffvf.engine.models.vaes.overlap import Overlap
 from diffvf.engine.models.vaes.sound import SoundStream
+from diffvf.engine.models.vaes.stream import Stream
 from diffvf.engine.models.vaes.table import stream_for
 from lab import footage, vaes
 from lab.bench.meters import peak_bytes
@@ -53,10 +54,31 @@ def test_the_streamed_result_is_the_whole_one(name, frames):
     torch.testing.assert_close(decoded(stream, latents), vae.decode(latents)[0], atol=1e-4, rtol=0)
 
 
-@pytest.mark.parametrize("name", ["HunyuanVideo", "HunyuanVideo 1.5", "CogVideoX"])
-def test_a_vae_that_looks_at_the_whole_video_has_no_seam(name):
-    vae = vae_named(name)
+@pytest.mark.parametrize("count", [1, 2, 3, 12, 13])
+def test_cogvideo_is_exact_up_to_its_trained_length(count):
+    """For an even count, ComfyUI's encoder groups the frames from the end, which no stream can."""
+    vae = vae_named("CogVideoX")
     stream = stream_for(vae)
+    latents = encoded(stream, pixels := images(stream, count))
+    odd = count - 1 + count % 2
+    assert latents.shape[2] == count
+    torch.testing.assert_close(latents[:, :, :odd], vae.encode(pixels[: 4 * odd - 3]))
+    whole = vae.decode(latents)[0, -len(pixels) :]
+    torch.testing.assert_close(decoded(stream, latents), whole, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("name", "make_stream"),
+    [
+        ("HunyuanVideo", stream_for),
+        ("HunyuanVideo 1.5", stream_for),
+        ("CogVideoX", stream_for),
+        ("CogVideoX", Stream),  # as a VAE that has no stream of its own
+    ],
+)
+def test_a_vae_that_looks_at_the_whole_video_has_no_seam(name, make_stream):
+    vae = vae_named(name)
+    stream = make_stream(vae)
     pixels = images(stream, 37, side=32)
     latents = vae.encode(pixels)
     assert (encoded(stream, pixels) - latents).std() < 0.2 * latents.std()

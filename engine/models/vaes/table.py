@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from . import hunyuan, ltx, minimax, wan
+from . import cogvideo, hunyuan, ltx, minimax, wan
 from .stream import Stream
 
 # By the module of the decoder's class, which tells apart the VAEs that share a wrapper.
@@ -13,6 +13,7 @@ STREAMS: dict[str, type[Stream]] = {
     "comfy.ldm.hunyuan_video.vae_refiner": hunyuan.Hunyuan15,
     "comfy.ldm.lightricks.vae.causal_video_autoencoder": ltx.LTX,
     "comfy.ldm.minimax.vae": minimax.MiniMax,
+    "comfy.ldm.cogvideo.vae": cogvideo.CogVideo,
 }
 
 
