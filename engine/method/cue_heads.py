@@ -58,6 +58,9 @@ _AMOUNT = _pattern(
 )
 # Unlike `10:30`, `3m` and `70f`, which are also a time of day, a length and a temperature.
 _ONLY_IN_A_VIDEO = _pattern(r"[\d.,]{1,19}\s?s|0?0:|frame")
+_BEFORE_A_LENGTH = _pattern(
+    r"\b(?:an?|the|her|his|its|their|for|of|in|after|every|each|over|within|about|lasts?|takes?)\s$"
+)
 _CLOSING = _pattern(_CLOSED)
 _WORD_GOES_ON = _pattern(r"-?\w|[%°]")
 _BARE_CUT = _pattern(r"cut\b")
@@ -100,6 +103,12 @@ class Head:
     @property
     def may_be_a_decade(self) -> bool:
         return bool(_DECADE.fullmatch(self.times[0]))
+
+    @property
+    def is_a_length(self) -> bool:
+        """`a 5s pause`, `for 3s`."""
+        start = self.times.start()
+        return bool(_BEFORE_A_LENGTH.search(self.times.string, max(start - 8, 0), start))
 
     def reads_as(self, *patterns: re.Pattern[str]) -> bool:
         return any(pattern.match(self.times.string, self.times.start()) for pattern in patterns)
@@ -242,13 +251,19 @@ def _is_a_moment(other: Head, mark: str) -> bool:
 
 
 def _is_listed(other: Head, mark: str, head: Head) -> bool:
-    """Half set apart: `0s a, 60s b`, `0s: a | 8s b`, `0:00 a 0:03 b`."""
+    """Half set apart: `0s a, 60s b`, `0s: a | 8s b`, `0:00 a 0:03 b`, `0s sit 3s run`."""
     if _is_a_quantity(other, head):
         return False
     alike = other.style == head.style
-    if alike and other.unit == head.unit and (mark or other.times[0].startswith(("0:", "00:"))):
+    if alike and other.unit == head.unit and (mark or _stands_alone(other)):
         return True
     return not other.may_be_a_decade and (mark == "|" or (other.is_dashed and bool(mark or alike)))
+
+
+def _stands_alone(other: Head) -> bool:
+    if other.times[0].startswith(("0:", "00:")):
+        return True
+    return other.reads_as(_ONLY_IN_A_VIDEO) and not (other.may_be_a_decade or other.is_a_length)
 
 
 def _in_words(other: Head, head: Head) -> bool:
