@@ -21,6 +21,7 @@ const CHARTS = {
 const WIDTH = 400;
 const MARGIN = 10; // that the classic canvas keeps around a widget
 const WATCH_MS = 250;
+const RETRY_MS = 2000;
 const SWITCHED_OFF = { message: "This node is bypassed or muted." };
 
 const charts = new WeakMap(); // by node: { root, lanes, drawn }
@@ -108,6 +109,12 @@ async function fetchPreviews() {
   return response.json();
 }
 
+/** A server that could not be reached, as while it restarts, is asked again. */
+function noPreviews(error) {
+  if (error instanceof TypeError) setTimeout(() => (previewed.state = null), RETRY_MS);
+  return null;
+}
+
 /** All that a plan can depend on. No one event tells of an edit in every renderer and panel. */
 function stateOf(nodes) {
   const plain = ({ value }) => (typeof value === "object" ? null : value);
@@ -121,7 +128,7 @@ async function watch() {
     if (!nodes.some(([, node]) => charts.has(node))) return;
     const state = stateOf(nodes);
     if (state !== previewed.state) {
-      const views = exportHasSideEffects(nodes) ? null : await fetchPreviews().catch(() => null);
+      const views = exportHasSideEffects(nodes) ? null : await fetchPreviews().catch(noPreviews);
       previewed = { state, views };
     }
     if (stateOf([...allNodes()]) === previewed.state) render();

@@ -32,7 +32,7 @@ DROP = """([name, text]) => {
 SHOW = """type => {
     const { pos } = app.canvas.graph.nodes.find(node => node.type === type);
     Object.assign(app.canvas.ds, { scale: 1, offset: [300 - pos[0], 160 - pos[1]] });
-    app.canvas.setDirty(true, true);
+    app.canvas.draw(true, true); // a click reaches only the nodes that were last drawn
 }"""
 TITLE_AT = """type => {
     const { pos } = app.canvas.graph.nodes.find(node => node.type === type);

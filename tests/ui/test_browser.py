@@ -66,6 +66,15 @@ def chart(editor):
     return editor.page.locator(".diffvf-chart:visible").first
 
 
+def test_the_chart_comes_back_after_an_edit_that_did_not_reach_the_server(editor):
+    editor.drop(site.LAB_DEMO)
+    expect(chart(editor)).to_contain_text(DEMO_PLAN)
+    editor.page.route("**/diffvf/preview", lambda route: route.abort(), times=1)
+    with editor.page.expect_event("requestfailed", lambda request: "diffvf" in request.url):
+        editor.set("KSampler", steps=7)
+    expect(chart(editor)).to_contain_text("in 7 steps")
+
+
 def test_the_chart_draws_bands_and_counts_progress_within_a_pass(demo):
     demo.set("KSampler", seed=demo.drops)
     expect(chart(demo)).to_contain_text("in 1 pass")
