@@ -94,11 +94,12 @@ class _Pattern:
         if self.whole:
             everything = [Key(slot, slot - first) for slot in range(len(self.call.latents))]
             return Group(queries, everything, [], first)
-        band = self._neighbours(queries)
+        count = 0 if self._holds_a_keyframe(queries) else self.anchors
+        band = self._neighbours(queries, self.band.keys - count)
         near = {key.slot for key in band}
         far = [slot for slot in self._candidates(queries) if slot not in near][: self.distinct]
         anchors = [Key(slot, self._in_reach(slot - first, len(queries))) for slot in far]
-        anchors = (anchors * REPEATS)[: self.anchors]
+        anchors = (anchors * REPEATS)[:count]
         return Group(queries, band, anchors, min(first, self.band.window - len(queries)))
 
     def outside(self, slot: int) -> Group:
@@ -115,10 +116,16 @@ class _Pattern:
         place = min(slot, self.band.window - 1)
         return Group(range(slot, slot + 1), [Key(slot, 0)], anchors, place)
 
-    def _neighbours(self, queries: range) -> list[Key]:
+    def _holds_a_keyframe(self, queries: range) -> bool:
+        """A given frame past the opening. Anchors would pull it towards other pictures."""
+        given = self.call.given
+        inside = given[bisect_left(given, queries.start) : bisect_left(given, queries.stop)]
+        return any(self.call.latents[slot] > 0 for slot in inside)
+
+    def _neighbours(self, queries: range, keys: int) -> list[Key]:
         """A band keeps its width at the ends of a run, and goes on round a ring."""
         run, first = self.run, queries.start
-        width = min(max(self.band.keys - self.anchors, len(queries)), len(run))
+        width = min(max(keys, len(queries)), len(run))
         spare = width - len(queries)
         start = first - (spare - math.ceil(spare * AHEAD))
         if not self.call.ring:

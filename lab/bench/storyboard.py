@@ -6,6 +6,7 @@ from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import Tensor
@@ -24,6 +25,7 @@ TOY = HILLS  # the model that knows given frames anywhere
 TIMES, KEYFRAMES = 12, 4
 CASES: dict[str, dict[str, float]] = {"4 steps": {"steps": 4}, "20 steps": {"steps": 20}}
 CHAINING = "First-last-frame chaining"
+ABLATION = "`balanced`, with anchors at the keyframes too"
 COLUMNS = {"miss": 3, "identity": 2, "step in": 2, "motion": 2, "seam": 1}
 CUT_COLUMNS = {"identity": 2, "scene change": 1, "change kept": 2}
 
@@ -114,6 +116,8 @@ def _keyframes(seed: int) -> Rows:
             f"`{name}`": task.sample(trial.preset(TOY, name), **inputs)
             for name in ("balanced", "fast")
         }
+        with patch("diffvf.engine.method.bands._Pattern._holds_a_keyframe", lambda *_: False):
+            made[ABLATION] = task.sample(trial.preset(TOY), **inputs)
         for name, latents in {**made, CHAINING: _chained(plain, video, shown, **inputs)}.items():
             rows[f"{case}: {name}"] = keyframe_scores(task, latents, video, shown)
     return rows

@@ -103,6 +103,15 @@ def test_every_latent_attends_to_the_start_image_in_the_last_blocks():
                 assert 0 in {call.latents[key.slot] for key in group.keys}
 
 
+@pytest.mark.parametrize("block", range(8))
+def test_a_keyframe_sees_a_whole_window_of_neighbours_and_no_anchors(block):
+    plan = plan_of(80, 21, given=frozenset({0, 40}))
+    (call,) = plan.windows
+    found = bands.groups(call, plan.steps[0].band, block, 8)
+    (bare,) = [group for group in found if not group.anchors]
+    assert 40 in bare.queries and len(bare.band) == 21
+
+
 def test_a_band_wraps_round_a_loop():
     plan = plan_of(41, 21, loop=True)
     (call,) = plan.windows
