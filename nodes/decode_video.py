@@ -2,6 +2,7 @@ from typing import Any
 
 from comfy_api.latest import io
 
+from ..engine.models.layout import MAX_FRAMES
 from ..engine.video.decoding import decoded
 from . import inputs
 
@@ -39,6 +40,15 @@ class DecodeVideo(io.ComfyNode):
                     "0 is lossless, which some players cannot play.",
                     **inputs.RARE,
                 ),
+                io.Int.Input(
+                    "frames",
+                    default=0,
+                    min=0,
+                    max=MAX_FRAMES,
+                    tooltip="Save only the first this many, for a length that the VAE cannot make. "
+                    "0 saves all.",
+                    **inputs.RARE,
+                ),
             ],
             outputs=[io.Video.Output(tooltip="For Save Video.")],
         )
@@ -52,5 +62,6 @@ class DecodeVideo(io.ComfyNode):
         audio: Any = None,
         fps: float = 0.0,
         crf: int = CRF,
+        frames: int = 0,
     ) -> io.NodeOutput:
-        return io.NodeOutput(decoded(samples, vae, audio_vae, audio, fps, crf))
+        return io.NodeOutput(decoded(samples, vae, audio_vae, audio, fps, crf, frames))

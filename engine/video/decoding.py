@@ -28,14 +28,20 @@ RATE_ROUNDING = 0.005  # in fps: people type a rate to two decimals
 
 
 def decoded(
-    latent: dict[str, Any], vae: Any, audio_vae: Any, audio: Any, fps: float, crf: float
+    latent: dict[str, Any],
+    vae: Any,
+    audio_vae: Any,
+    audio: Any,
+    fps: float,
+    crf: float,
+    frames: int,
 ) -> DecodedVideo:
     stream = stream_for(vae)
     samples, *sound_latents = streams_of(latent["samples"])
     video = without_extras(samples) if samples.ndim == 5 else stream.as_video(samples)
     _require_decodable(video, vae)
     history = history_of(samples, video.shape[2])
-    job = _Decoding(video.as_subclass(Tensor), stream, history, latent.get(KEY), fps)
+    job = _Decoding(video.as_subclass(Tensor), stream, history, latent.get(KEY), fps, frames)
     tracks: list[sound.Track]
     if audio:
         given = sound.Waveform(audio["waveform"][0].cpu(), audio["sample_rate"])
@@ -65,6 +71,7 @@ class _Decoding:
     history: History
     origin: Source | None
     typed_fps: float
+    typed_frames: int
 
     @cached_property
     def source(self) -> Source | None:
@@ -86,7 +93,22 @@ class _Decoding:
 
     @cached_property
     def length(self) -> int:
-        """In frames."""
+        """The frames that are saved."""
+        wanted, whole = self.typed_frames, self._whole_length
+        if wanted > whole:
+            raise ValueError(
+                f"frames is {wanted}, and the latent has only {whole}. Make the latent longer, or "
+                "set frames to 0."
+            )
+        if self.source and 0 < wanted < whole:
+            raise ValueError(
+                f"frames is {wanted}, and this latent stands for a file of {whole}, with its sound "
+                "and timing. Set frames to 0, and trim the file before Encode Long Video."
+            )
+        return wanted or whole
+
+    @property
+    def _whole_length(self) -> int:
         if self.origin and len(self.video) == 1 and self.origin.fits(self.video.shape[2]):
             return self.origin.length
         return len(self.video) * self.stream.timebase.frames(self.history.period(self.video))
@@ -131,7 +153,8 @@ class _Decoding:
                 "audio_vae, and run again with the same seed: ComfyUI still has the latent."
             )
         stream = SoundStream(audio_vae)
-        each = round(self.seconds / len(latents) * stream.output_rate)
+        seconds = float(self.timing.start_of(self._whole_length))
+        each = round(seconds / len(latents) * stream.output_rate)
         videos = [stream.decode(own[None]) for own in latents.as_subclass(Tensor)]
         padded = [torch.nn.functional.pad(own, (0, each - own.shape[1])) for own in videos]
         return sound.Waveform(torch.cat(padded, 1).cpu(), stream.output_rate)

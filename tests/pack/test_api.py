@@ -27,7 +27,7 @@ INPUTS = {
     "DiffVFKeyframe": "positive negative vae latent image seconds clip_vision_output",
     "DiffVFKeepRanges": "model latent keep fps length_frames",
     "DiffVFEncodeVideo": "video vae short_side audio_vae",
-    "DiffVFDecodeVideo": "samples vae audio_vae audio fps crf",
+    "DiffVFDecodeVideo": "samples vae audio_vae audio fps crf frames",
     "DiffVFResume": "model audition_steps max_gigabytes",
     "DiffVFWorkers": "model min_passes",
 }

@@ -100,6 +100,16 @@ def test_an_uploaded_phone_video_keeps_its_frames_rate_framing_and_sound(
     assert name != "Extend" or numpy.abs(now - before).mean() < 3
 
 
+def test_a_driving_video_that_fills_no_whole_latent_keeps_every_frame(editor, client, base):
+    source = Played(Footage(102, 32, 32).write(base / "input" / "driving.mp4"))
+    editor.drop(site.workflow("SCAIL"))
+    prompt = site.with_stand_ins(site.shrunk(editor.export()[1]))
+    (loader,) = (node for node in prompt.values() if node["class_type"] == "LoadVideo")
+    loader["inputs"]["file"] = source.path.name
+    (saved,) = map(Played, site.saved_files(base, client.run(prompt).outputs))
+    assert (len(saved.frames), saved.rate, len(saved.tracks)) == (102, source.rate, 1)
+
+
 @pytest.mark.parametrize("path", [*site.WORKFLOWS, site.LAB_DEMO], ids=lambda path: path.stem)
 def test_a_template_opens_close_enough_to_read_its_note(path, editor):
     editor.page.set_viewport_size({"width": 1600, "height": 950})

@@ -166,3 +166,16 @@ def test_given_sound_replaces_the_files(before, tmp_path):
 
 def test_a_batch_plays_one_video_after_another(tmp_path):
     assert len(saved(empty(3, batch=2), tmp_path, fps=8.0).pixels) == 18
+
+
+def test_frames_trims_the_picture_and_the_sound(tmp_path):
+    audio = {"waveform": torch.from_numpy(tone(5))[None], "sample_rate": 48000}
+    after = saved(empty(5), tmp_path, audio=audio, fps=8.0, frames=14)
+    assert len(after.pixels) == 14 and abs(len(after.sound) - 14 * 6000) < 1100
+
+
+def test_frames_that_cannot_be_saved_are_refused(before):
+    with pytest.raises(ValueError, match="frames is 18, and the latent has only 17"):
+        files.decode(empty(5), LabVAE(), fps=8.0, frames=18)
+    with pytest.raises(ValueError, match="stands for a file of 48"):
+        files.decode(encode(before.path), LabVAE(), frames=40)
