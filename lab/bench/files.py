@@ -19,6 +19,8 @@ from .section import Results, Rows, Section, table
 
 FRAMES, TIMES = 73, 10  # a valid length for every VAE
 LATENT_SIDE = 4
+# At the small width, PyTorch gives LTX's short chunks a slower CPU kernel than the whole video.
+VAES = VIDEO_VAES | {"LTX, at half its real width": partial(VIDEO_VAES["LTX"], 64)}
 FULL_WIDTHS = {"Wan 2.1": 96, "LTX": 128}
 FULL_SIZE = (832, 480)
 COLUMNS = {
@@ -88,7 +90,7 @@ def _row(vae: Any, folder: Path) -> dict[str, float]:
 def _measure(seed: int) -> Rows:
     with TemporaryDirectory() as folder:
         folder_paths.set_temp_directory(folder)
-        return {name: _row(make(), Path(folder)) for name, make in VIDEO_VAES.items()}
+        return {name: _row(make(), Path(folder)) for name, make in VAES.items()}
 
 
 def _report(results: Results, folder: Path) -> str:
