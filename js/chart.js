@@ -106,6 +106,7 @@ async function fetchPreviews() {
   const { output } = await app.graphToPrompt();
   const headers = { "Content-Type": "application/json" };
   const response = await api.fetchApi("/diffvf/preview", { method: "POST", headers, body: JSON.stringify(output) });
+  if (response.status >= 502) throw new TypeError("A proxy could not reach the server.");
   return response.json();
 }
 

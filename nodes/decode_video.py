@@ -46,7 +46,7 @@ class DecodeVideo(io.ComfyNode):
                     min=0,
                     max=MAX_FRAMES,
                     tooltip="Save only the first this many, for a length that the VAE cannot make. "
-                    "0 saves all.",
+                    "0 saves all. Trim a file before Encode Long Video instead.",
                     **inputs.RARE,
                 ),
             ],

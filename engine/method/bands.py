@@ -72,6 +72,11 @@ def opening(slots: Sequence[int], band: Band) -> list[Key]:
     return [Key(slot, place) for place, slot in enumerate(slots[: band.window])]
 
 
+def _lone(given: set[int]) -> set[int]:
+    """A stretch of given latents may be a control video, which does not show the subject."""
+    return {latent for latent in given if given.isdisjoint((latent - 1, latent + 1))}
+
+
 class _Pattern:
     """The groups of one block."""
 
@@ -83,6 +88,7 @@ class _Pattern:
         self.anchors = 0 if self.whole else anchors
         self.distinct = math.ceil(anchors / REPEATS)
         self.given = call.given if with_given else ()
+        self.keyframes = _lone({call.latents[slot] for slot in call.given}) - {0}
         pool = call.shared or (with_given and call.cast) or call.run
         self.spread = [
             *evenly_spaced(self.given, self.distinct // 2),
@@ -117,10 +123,8 @@ class _Pattern:
         return Group(range(slot, slot + 1), [Key(slot, 0)], anchors, place)
 
     def _holds_a_keyframe(self, queries: range) -> bool:
-        """A given frame past the opening. Anchors would pull it towards other pictures."""
-        given = self.call.given
-        inside = given[bisect_left(given, queries.start) : bisect_left(given, queries.stop)]
-        return any(self.call.latents[slot] > 0 for slot in inside)
+        """Anchors would pull it towards other pictures."""
+        return any(self.call.latents[slot] in self.keyframes for slot in queries)
 
     def _neighbours(self, queries: range, keys: int) -> list[Key]:
         """A band keeps its width at the ends of a run, and goes on round a ring."""

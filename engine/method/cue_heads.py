@@ -58,9 +58,11 @@ _AMOUNT = _pattern(
 )
 # Unlike `10:30`, `3m` and `70f`, which are also a time of day, a length and a temperature.
 _ONLY_IN_A_VIDEO = _pattern(r"[\d.,]{1,19}\s?s|0?0:|frame")
-_BEFORE_A_LENGTH = _pattern(
-    r"\b(?:an?|the|her|his|its|their|for|of|in|after|every|each|over|within|about|lasts?|takes?)\s$"
+_BEFORE_A_MEASURE = _pattern(
+    r"(?:\S|\b(?:an?|the|her|his|its|their|for|of|in|after|every|each|over|within|about|around|and"
+    r"|early|mid|late|first|next|last|slow|quick|brief|short|long|lasts|takes)\s)$"
 )
+_AFTER_A_MEASURE = _pattern(rf"(?:{TIME})\s(?:then|and|or|with)\b")
 _CLOSING = _pattern(_CLOSED)
 _WORD_GOES_ON = _pattern(r"-?\w|[%°]")
 _BARE_CUT = _pattern(r"cut\b")
@@ -105,10 +107,11 @@ class Head:
         return bool(_DECADE.fullmatch(self.times[0]))
 
     @property
-    def is_a_length(self) -> bool:
-        """`a 5s pause`, `for 3s`."""
+    def is_a_measure(self) -> bool:
+        """`a 5s pause`, `waits 2s then`, `her late 20s`, `mid-30s`."""
         start = self.times.start()
-        return bool(_BEFORE_A_LENGTH.search(self.times.string, max(start - 8, 0), start))
+        before = _BEFORE_A_MEASURE.search(self.times.string, max(start - 8, 0), start)
+        return bool(before) or self.reads_as(_AFTER_A_MEASURE)
 
     def reads_as(self, *patterns: re.Pattern[str]) -> bool:
         return any(pattern.match(self.times.string, self.times.start()) for pattern in patterns)
@@ -263,7 +266,7 @@ def _is_listed(other: Head, mark: str, head: Head) -> bool:
 def _stands_alone(other: Head) -> bool:
     if other.times[0].startswith(("0:", "00:")):
         return True
-    return other.reads_as(_ONLY_IN_A_VIDEO) and not (other.may_be_a_decade or other.is_a_length)
+    return other.reads_as(_ONLY_IN_A_VIDEO) and not (other.may_be_a_decade or other.is_a_measure)
 
 
 def _in_words(other: Head, head: Head) -> bool:

@@ -112,6 +112,12 @@ def test_a_keyframe_sees_a_whole_window_of_neighbours_and_no_anchors(block):
     assert 40 in bare.queries and len(bare.band) == 21
 
 
+def test_a_control_video_keeps_its_anchors():
+    plan = plan_of(80, 21, given=frozenset(range(80)))
+    (call,) = plan.windows
+    assert all(group.anchors for group in bands.groups(call, plan.steps[0].band, 7, 8))
+
+
 def test_a_band_wraps_round_a_loop():
     plan = plan_of(41, 21, loop=True)
     (call,) = plan.windows
