@@ -10,6 +10,7 @@ import threading
 import time
 from collections import Counter
 from contextlib import contextmanager
+from dataclasses import replace
 
 import comfy.model_management
 import comfy.sd
@@ -316,12 +317,21 @@ def test_a_worker_that_is_killed_mid_step_costs_only_its_pass_and_comes_back(
         assert_same(video(shared(model)), expected)
 
 
-def test_the_run_goes_on_here_when_the_whole_cluster_is_killed(answers, machines):
+def test_the_run_goes_on_here_when_the_whole_cluster_is_killed(answers, machines, monkeypatch):
     """It is the last test to use the cluster."""
-    model = lab_model()
+    model, start, late = lab_model(), crew.WorkerLane.start, []
+
+    def with_a_task_of_the_next_step(lane, task):
+        future = start(lane, task)
+        time.sleep(0.5)  # for the killed processes to end
+        late.append(start(lane, replace(task, request=replace(task.request))))
+        return future
+
+    monkeypatch.setattr(crew.WorkerLane, "start", with_a_task_of_the_next_step)
     answers.replied.set()
     answers.then = lambda: [machine.kill() for machine in machines]
     assert_same(video(shared(model)), video(model))
+    assert "Nothing answers" in str(late[0].exception())
     with pytest.raises(ValueError, match="Nothing answers at RAY_ADDRESS"):
         video(shared(model))
 

@@ -18,7 +18,7 @@ from ..executors.local import LocalExecutor
 from ..executors.pool import POLL_SECONDS, Lane, Task
 from ..other_patches import Options
 from ..portable import PACKAGE
-from . import halving, recipe
+from . import cluster, halving, recipe
 from .parcels import packed
 
 GREETING_SECONDS, LOADING_SECONDS = 10, 900
@@ -127,6 +127,12 @@ class WorkerLane:
         self.name, self.ticket = f"the worker {name}", ""
 
     def start(self, task: Task) -> Future[list[Tensor]]:
+        answer: Future[list[Tensor]] = Future()
+        try:
+            cluster.own_ip()  # Ray ends a process that writes to the object store of a dead head
+        except ValueError as error:
+            answer.set_exception(error)
+            return answer
         request, work = task.request, task.work
         streams = self.executor.streams(request.x, work)
         sent, sigma = halving.rounded(streams, self.crew.patcher), float(request.sigma[0])
@@ -134,7 +140,6 @@ class WorkerLane:
         self.ticket = uuid.uuid4().hex
         reply = self.worker.answer.remote(self.ticket, self.crew.refs(task), packed(call))
         dtype = sent[0].dtype
-        answer: Future[list[Tensor]] = Future()
 
         def arrived(replies: Future[list[Tensor]]) -> None:
             try:
