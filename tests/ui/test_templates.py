@@ -97,7 +97,7 @@ def test_an_uploaded_phone_video_keeps_its_frames_rate_framing_and_sound(
     now, before = saved.pixels[:150], source.pixels
     for channel in (0, 1):
         assert numpy.corrcoef(now[..., channel].ravel(), before[..., channel].ravel())[0, 1] > 0.8
-    assert name != "Extend" or numpy.abs(now - before).mean() < 3
+    assert name != "Extend" or numpy.abs(now - before).mean() < 2
 
 
 def test_a_driving_video_that_fills_no_whole_latent_keeps_every_frame(editor, client, base):
