@@ -2,7 +2,6 @@ from typing import Any
 
 from comfy_api.latest import io
 
-from ..engine.models.layout import MAX_FRAMES
 from ..engine.video.decoding import decoded
 from . import inputs
 
@@ -40,12 +39,10 @@ class DecodeVideo(io.ComfyNode):
                     "0 is lossless, which some players cannot play.",
                     **inputs.RARE,
                 ),
-                io.Int.Input(
+                inputs.frames(
                     "frames",
-                    default=0,
-                    min=0,
-                    max=MAX_FRAMES,
-                    tooltip="Save only the first this many, for a length that the VAE cannot make. "
+                    0,
+                    "Save only the first this many, for a length that the VAE cannot make. "
                     "0 saves all. Trim a file before Encode Long Video instead.",
                     **inputs.RARE,
                 ),

@@ -87,30 +87,14 @@ def prepare(
     keyframes: Sequence[Placed],
     obstacle: str | None = None,
 ) -> Plan:
-    job = _job(patcher, layout, conds, sigmas, start, keyframes)
-    if obstacle:
-        job = replace(job, obstacle=obstacle)
-    plan = make_plan(patcher.model_options[KEY], job)
-    if plan.splits:
-        schedule.require_progress(job.levels)
-    return plan
-
-
-def _job(
-    patcher: Any,
-    layout: Layout,
-    conds: NamedConds,
-    sigmas: Sequence[float],
-    start: Start,
-    keyframes: Sequence[Placed],
-) -> Job:
-    guidance, family, mask = patcher.model_options[KEY].guidance, layout.family, start.mask
+    settings: Settings = patcher.model_options[KEY]
+    guidance, family, mask = settings.guidance, layout.family, start.mask
     # A mask function, as in Differential Diffusion, may free latents that the mask keeps.
     free = layout.free(None if "denoise_mask_function" in patcher.model_options else mask)
     every_cond = all_conds(conds)
     fps = rate_of(every_cond, start, layout)
     shown = tuple(own.latent for own in keyframes)
-    return Job(
+    job = Job(
         family,
         is_flow(patcher.get_model_object("model_sampling")),
         _parts(conds, layout, fps, keyframes),
@@ -127,8 +111,12 @@ def _job(
         keyframes=shown,
         recut=bool(keyframes) and way_of(family.name).recut,
         notes=tuple(_short_sound(every_cond, layout, mask, fps)),
-        obstacle=_obstacle(patcher, family, every_cond, mask),
+        obstacle=obstacle or _obstacle(patcher, family, every_cond, mask),
     )
+    plan = make_plan(settings, job)
+    if plan.splits:
+        schedule.require_progress(job.levels)
+    return plan
 
 
 def _parts(

@@ -73,11 +73,16 @@ class _Decoding:
     typed_fps: float
     typed_frames: int
 
+    @property
+    def _origin_of_same_length(self) -> Source | None:
+        origin = self.origin
+        fits = origin and len(self.video) == 1 and origin.fits(self.video.shape[2])
+        return origin if fits else None
+
     @cached_property
     def source(self) -> Source | None:
         """The latent's file, unless the video no longer lines up with it."""
-        origin = self.origin
-        if not origin or len(self.video) > 1 or not origin.fits(self.video.shape[2]):
+        if not (origin := self._origin_of_same_length):
             return None
         retimed = self.typed_fps and abs(self.typed_fps - origin.timing.rate) > RATE_ROUNDING
         return None if retimed else origin
@@ -109,8 +114,8 @@ class _Decoding:
 
     @property
     def _whole_length(self) -> int:
-        if self.origin and len(self.video) == 1 and self.origin.fits(self.video.shape[2]):
-            return self.origin.length
+        if origin := self._origin_of_same_length:
+            return origin.length
         return len(self.video) * self.stream.timebase.frames(self.history.period(self.video))
 
     @property

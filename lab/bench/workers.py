@@ -17,7 +17,7 @@ import torch
 from comfy.patcher_extension import WrappersMP
 
 from .. import PACK, cluster
-from ..host import run
+from ..host import engine, run
 from .section import Results, Rows, Section, table
 from .wan import TO_TIME, WINDOW, WINDOW_FRAMES, Size
 
@@ -62,12 +62,10 @@ def _two_report(results: Results, folder: Path) -> str:
 
 def _work_of(model: Any) -> float:
     """The seconds that the stand-in would take in one process, from the plan's calls."""
-    from diffvf.engine.editing.hand_over import Start
-    from diffvf.engine.sampling.prepare import layout_of, prepare
-
-    latent = torch.zeros(1, 16, LATENTS, 1, 1)
-    layout = layout_of(model, [latent.shape], [])
-    plan = prepare(model, layout, {"positive": []}, [1.0, 0.0], Start(latent, latent, None), [])
+    planning, latent = engine("sampling.prepare"), torch.zeros(1, 16, LATENTS, 1, 1)
+    start = engine("editing.hand_over").Start(latent, latent, None)
+    layout = planning.layout_of(model, [latent.shape], [])
+    plan = planning.prepare(model, layout, {"positive": []}, [1.0, 0.0], start, [])
     return STEPS * SECONDS_PER_LATENT * sum(len(call.latents) for call in plan.windows)
 
 

@@ -86,8 +86,7 @@ def test_a_vae_that_looks_at_the_whole_video_has_no_seam(name, make_stream):
     assert errors.max() < 0.1 and errors.diff().abs().max() < 0.03
 
 
-@pytest.mark.parametrize("name", ["Wan 2.2", "LTX", "MiniMax H3"])
-def test_memory_does_not_grow_with_the_length(name):
+def decoding_peaks(name, *lengths):
     vae = vae_named(name)
     stream = stream_for(vae)
 
@@ -96,18 +95,18 @@ def test_memory_does_not_grow_with_the_length(name):
         return peak_bytes(lambda: sum(len(piece) for piece in stream.decode(latents)))
 
     peak(2)  # loads the weights
-    assert peak(92) < 1.1 * peak(32)
+    return map(peak, lengths)
+
+
+@pytest.mark.parametrize("name", ["Wan 2.2", "LTX", "MiniMax H3"])
+def test_memory_does_not_grow_with_the_length(name):
+    long, short = decoding_peaks(name, 92, 32)
+    assert long < 1.1 * short
 
 
 def test_ltx_does_not_pile_up_the_frames_that_it_looks_ahead_to():
-    stream = stream_for(vae_named("LTX"))
-
-    def peak(length):
-        latents = torch.zeros(1, 128, length, 2, 2)
-        return peak_bytes(lambda: sum(len(piece) for piece in stream.decode(latents)))
-
-    peak(2)  # loads the weights
-    assert peak(92) < 1.2 * peak(10)
+    long, short = decoding_peaks("LTX", 92, 10)
+    assert long < 1.2 * short
 
 
 def test_a_decode_that_was_cancelled_leaves_no_state_behind():

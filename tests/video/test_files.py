@@ -184,10 +184,7 @@ def test_a_video_in_memory_works_too(tmp_path):
 def test_sound_that_an_mp4_cannot_hold_is_encoded_again(tmp_path, monkeypatch):
     monkeypatch.setattr(footage, "SAMPLE_RATE", 8000)
     file = Footage(30, codec="mpeg4", sound="mp3").write(tmp_path / "old.avi")
-    vae = LosslessVAE()
-    latent = run("DiffVFEncodeVideo", video=InputImpl.VideoFromFile(str(file)), vae=vae)
-    run("DiffVFDecodeVideo", samples=latent, vae=vae).save_to(str(tmp_path / "new.mp4"))
-    assert Played(tmp_path / "new.mp4").tracks == ["aac"]
+    assert saved(encode(file), tmp_path).tracks == ["aac"]
 
 
 def test_an_upscaled_latent_keeps_its_cuts_and_its_rate():

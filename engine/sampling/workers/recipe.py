@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
@@ -62,8 +62,7 @@ def loader_of(patcher: Any) -> tuple[str, bytes]:
     return path, packed((load, named, output))
 
 
-def require_portable(patcher: Any, options: Options, conds: Iterable[Cond]) -> None:
-    conds = list(conds)
+def require_portable(patcher: Any, options: Options, conds: Sequence[Cond]) -> None:
     if name := needs_one_device(patcher, options, conds):
         raise refusal(name, "it works on one device only")
     for key, name in (("control", "a ControlNet"), ("gligen", "GLIGEN")):
