@@ -98,7 +98,7 @@ def node(head: bool, gpus: int, mark: str) -> Iterator[None]:
     from ray._private.parameter import RayParams
 
     class QuietNode(Node):
-        def start_api_server(self, *args: Any, **options: Any) -> None:
+        def start_api_server(self, *args: Any, **options: Any) -> None:  # type: ignore[explicit-override]
             """Even with dashboard and reports off, it calls Ray's makers and cloud metadata."""
 
     role: dict[str, Any] = {"gcs_server_port": port} if head else {"gcs_address": f"{host}:{port}"}

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, Self
 
 import comfy.sd
 import torch
@@ -65,7 +65,7 @@ class Task:
     image: Tensor | None = None  # the start image, as cells [B, 3, 1, SIZE, SIZE]
 
     @classmethod
-    def from_text(cls, toy: Toy, seed: int, latents: int, count: int = 1) -> "Task":
+    def from_text(cls, toy: Toy, seed: int, latents: int, count: int = 1) -> Self:
         actions = (seed + torch.arange(count)) % len(ACTIONS)
         empty = {"samples": torch.zeros(count, 16, latents, SIZE // 2, SIZE // 2)}
         return cls(toy, seed, actions, prompt(actions), prompt(torch.tensor([len(ACTIONS)])), empty)
@@ -73,7 +73,7 @@ class Task:
     @classmethod
     def from_image(
         cls, toy: Toy, seed: int, latents: int, image: Tensor | None = None, end: bool = False
-    ) -> "Task":
+    ) -> Self:
         """Through the stock node, at the start or the `end`. The default image is a true one."""
         text = cls.from_text(toy, seed, latents)
         image = true_videos(toy, seed, 1)[0] if image is None else image

@@ -53,7 +53,7 @@ def keeping(
     lengths = _extended(layout, old_lengths, frames, rate) if frames else old_lengths
     free = free_times(ranges, family, old_lengths, lengths, rate)
     # New latents start as the last one, which only matters below full denoise.
-    samples = list(map(lengthened, streams, lengths, layout.axes))
+    samples = list(map(lengthened, streams, lengths, layout.axes, strict=True))
     own_masks = _own_masks(latent, layout, samples)
     kept = Kept(samples, own_masks, free, ranges, old_lengths, rate, fps_was_given=bool(fps))
     masks: list[Tensor] = [

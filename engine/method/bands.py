@@ -8,6 +8,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Self
 
 from .passes import Pass, evenly_spaced
 
@@ -29,7 +30,7 @@ class Band:
     piece: int  # how many go through a block at once; it changes memory, and not the result
     causal: bool
 
-    def with_anchors(self, share: float) -> "Band":
+    def with_anchors(self, share: float) -> Self:
         """A group keeps at least one neighbour on each side, or its motion would jump."""
         most = max(self.keys - self.group - 2, 0)
         return replace(self, anchors=min(round(share * self.keys), most))

@@ -4,7 +4,7 @@ A sampler hands its latent's mask on with its result, and a model patch sees onl
 later sampler must know, such as what a mask was made to keep, has to travel on the tensors.
 """
 
-from typing import Any, TypeVar
+from typing import Any, override
 
 import torch
 from torch import Tensor
@@ -17,21 +17,19 @@ RESHAPING = {
 }
 
 
-Note = TypeVar("Note")
-
-
 class Marked(Tensor):
     note: object
     # Set on the copy that ComfyUI prepares for one sampler, which a wrapper may run in legs.
     served: bool | None = None
 
     @classmethod
-    def of(cls, tensor: Tensor, note: object) -> "Marked":
+    def of(cls, tensor: Tensor, note: object) -> Marked:
         marked = tensor.as_subclass(cls)
         marked.note = note
         return marked
 
     @classmethod
+    @override
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         """Arithmetic gives plain tensors, so that the mark never spreads into a model."""
         with torch._C.DisableTorchFunctionSubclass():
@@ -41,13 +39,15 @@ class Marked(Tensor):
             return result if marked is None else cls.of(result, marked.note)
         return result
 
+    @override
     def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
         return self.clone()
 
+    @override
     def __reduce_ex__(self, protocol: Any) -> Any:
         """A latent that another pack saves must load without this one."""
         return self.as_subclass(Tensor).__reduce_ex__(protocol)
 
 
-def note_on(tensor: Tensor, kind: type[Note]) -> Note | None:
+def note_on[Note](tensor: Tensor, kind: type[Note]) -> Note | None:
     return tensor.note if isinstance(tensor, Marked) and isinstance(tensor.note, kind) else None

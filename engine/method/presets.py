@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import fields, replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from .plan import Job
 from .settings import (
@@ -18,8 +18,6 @@ from .settings import (
     Spacing,
     Windows,
 )
-
-NodeSettings = TypeVar("NodeSettings", Noise, Windows, Dilation, Fuse)
 
 NARROW_BAND = 0.6  # of the window
 FAST_TOLERANCE = 0.5
@@ -77,7 +75,9 @@ def wants_bands(settings: Settings) -> bool:
     return preset in (Preset.BALANCED, Preset.FAST) and not asked & ABOUT_WINDOWS
 
 
-def _merged(preset: NodeSettings, own: NodeSettings | None) -> NodeSettings:
+def _merged[NodeSettings: (Noise, Windows, Dilation, Fuse)](
+    preset: NodeSettings, own: NodeSettings | None
+) -> NodeSettings:
     return replace(preset, **changes(own))
 
 

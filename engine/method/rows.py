@@ -15,11 +15,11 @@ class Rows:
     spans: tuple[range, ...] = ()  # in order, none empty, and no two touching
 
     @classmethod
-    def between(cls, start: int, stop: int) -> "Rows":
+    def between(cls, start: int, stop: int) -> Rows:
         return cls((range(start, stop),) if stop > start else ())
 
     @classmethod
-    def union(cls, sets: Iterable["Rows"]) -> "Rows":
+    def union(cls, sets: Iterable[Rows]) -> Rows:
         merged: list[range] = []
         for span in sorted((span for rows in sets for span in rows.spans), key=lambda s: s.start):
             if merged and span.start <= merged[-1].stop:
@@ -28,7 +28,7 @@ class Rows:
                 merged.append(span)
         return cls(tuple(merged))
 
-    def __or__(self, other: "Rows") -> "Rows":
+    def __or__(self, other: Rows) -> Rows:
         return Rows.union((self, other))
 
     def __len__(self) -> int:
@@ -38,7 +38,7 @@ class Rows:
     def _offsets(self) -> list[int]:
         return list(accumulate(map(len, self.spans), initial=0))
 
-    def within(self, start: int, stop: int | None = None) -> "Rows":
+    def within(self, start: int, stop: int | None = None) -> Rows:
         """The rows from `start` to `stop`, counted from `start`."""
         cut = (
             range(max(span.start, start) - start, min(span.stop, stop or span.stop) - start)
@@ -46,7 +46,7 @@ class Rows:
         )
         return Rows(tuple(filter(None, cut)) if stop != 0 else ())
 
-    def locate(self, part: "Rows") -> "Rows":
+    def locate(self, part: Rows) -> Rows:
         """Where `part` lies in a tensor that holds only these rows."""
         found = []
         for span in part.spans:
@@ -70,7 +70,7 @@ class Rows:
         """`values`, which has one entry for each of these rows, span by span."""
         return values.split([len(span) for span in self.spans], axis)
 
-    def put(self, target: Tensor, places: "Rows", source: Tensor, axis: int) -> None:
+    def put(self, target: Tensor, places: Rows, source: Tensor, axis: int) -> None:
         """Sets these rows of `target` to the `places` of `source`."""
         if self:
             values = self.split(places.take(source, axis), axis)

@@ -1,44 +1,44 @@
 """What the nodes ask for. Each node sets its own part; nothing here changes once made."""
 
 from dataclasses import dataclass
-from enum import Enum
+from enum import StrEnum
 from typing import Any
 
 TRAINED = 0  # window_frames: the length that the model was trained on
 HALF = -1  # overlap_frames: half of the window
 
 
-class Shuffle(str, Enum):
+class Shuffle(StrEnum):
     SPREAD = "spread"
     PAPER = "paper"
 
 
-class Weighting(str, Enum):
+class Weighting(StrEnum):
     CENTRED = "centred"
     FLAT = "flat"
 
 
-class Spacing(str, Enum):
+class Spacing(StrEnum):
     STRIDE = "stride"
     EVEN = "even"
 
 
-class Clips(str, Enum):
+class Clips(StrEnum):
     SPREAD = "spread"
     PAPER = "paper"
 
 
-class Fusion(str, Enum):
+class Fusion(StrEnum):
     BLEND = "blend"
     CORRECT = "correct"
 
 
-class GuidanceMode(str, Enum):
+class GuidanceMode(StrEnum):
     LAYOUT = "layout"
     PAPER = "paper"
 
 
-class Preset(str, Enum):
+class Preset(StrEnum):
     BALANCED = "balanced"
     FAST = "fast"
     PAPER = "paper"

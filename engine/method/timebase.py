@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from dataclasses import dataclass
+from typing import Self
 
 
 @dataclass(frozen=True)
@@ -16,7 +17,7 @@ class Timebase:
     remainder: int = 0  # a valid length is this many latents past a whole number of patterns
 
     @classmethod
-    def of_ratio(cls, frames: int) -> "Timebase":
+    def of_ratio(cls, frames: int) -> Self:
         """For a VAE that declares only its compression in time. Those that have any are causal."""
         return cls((frames,), causal=frames > 1)
 

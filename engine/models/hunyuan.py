@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, override
 
 import torch
 from torch import Tensor
@@ -63,6 +63,7 @@ class HunyuanTokens(Tokens):
 
         return [unpadded(rows.spans[0]) for rows in prompts]
 
+    @override
     def begin(self, args: Args) -> Args:
         if len(self.contents.prompts) == 1:
             return args
@@ -87,9 +88,11 @@ class HunyuanTokens(Tokens):
             refined = refined + network.cond_type_embedding(kind).to(dtype)
         return refined
 
+    @override
     def attentions(self, args: Args) -> list[Attention]:
         return [Attention(self.clock)]
 
+    @override
     def cut(self, args: Args, rows: Rows, text: Rows) -> Args:
         own = {**args, "pe": rows.take(args["pe"], 2), "attention_mask": None}
         for name, (start, stop) in self._tensors(args).items():
@@ -100,6 +103,7 @@ class HunyuanTokens(Tokens):
             own[name] = segments_of(args[name], rows.within(*self._tensors(args)["img"]))
         return own
 
+    @override
     def paste(self, args: Args, result: Args, rows: Rows, wanted: Rows, last: bool) -> None:
         for name, bounds in self._tensors(args).items():
             own = wanted.within(*bounds)
@@ -112,6 +116,7 @@ class HunyuanTokens(Tokens):
         return {"img": (0, None)}
 
     @classmethod
+    @override
     def join(cls, prompts: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         """The pooled CLIP vector modulates a whole pass, so the prompts share their mean."""
         pooled = [prompt["y"] for prompt in prompts if prompt.get("y") is not None]

@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import comfy.utils
 import torch
@@ -74,7 +74,7 @@ class Layout:
     repeats: int = 0  # the latents after a loop that only show its start again
 
     @classmethod
-    def of(cls, family: Family, shapes: Sequence[torch.Size], conds: Sequence[Cond]) -> "Layout":
+    def of(cls, family: Family, shapes: Sequence[torch.Size], conds: Sequence[Cond]) -> Self:
         """From the conds as the sampler received them, so that errors come before loading."""
         if len(shapes[0]) != (5 if family.axis else 4):
             raise ValueError(
@@ -110,7 +110,7 @@ class Layout:
     def length(self) -> int:
         return self.shapes[0][self.family.axis] - self.references - self.repeats - len(self.guided)
 
-    def looped(self) -> "Layout":
+    def looped(self) -> Self:
         """A loop is a whole number of the VAE's patterns, so what is left over repeats."""
         timebase = self.family.timebase
         return replace(self, repeats=timebase.remainder if self.length > timebase.grid else 0)

@@ -6,7 +6,7 @@ Guides are latents appended to the sampled tensor, each pinned to a frame by `ke
 import copy
 import math
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, override
 
 import torch
 from torch import Tensor
@@ -117,12 +117,15 @@ class LTXTokens(Tokens):
         matrices, split_halves = positions
         return Clock.of(matrices[0], rows, split_halves)
 
+    @override
     def begin(self, args: Args) -> Args:
         return args
 
+    @override
     def attentions(self, args: Args) -> list[Attention]:
         return [Attention(self.clock)]
 
+    @override
     def cut(self, args: Args, rows: Rows, text: Rows) -> Args:
         mask = args["attention_mask"]
         return {
@@ -147,6 +150,7 @@ class LTX2Tokens(LTXTokens):
         # Between picture and sound, and within the sound, positions are time alone.
         self.cross_clock = self._clock(args["v_cross_pe"], self.firsts)
 
+    @override
     def attentions(self, args: Args) -> list[Attention]:
         """Guiders switch some of them off."""
         options, has_sound = args["transformer_options"], bool(self.streams[SOUND])
@@ -162,6 +166,7 @@ class LTX2Tokens(LTXTokens):
             found.append(Attention(self.cross_clock, SOUND, VIDEO))
         return found
 
+    @override
     def cut(self, args: Args, rows: Rows, text: Rows) -> Args:
         video, sound = args["img"]
         own = {**args, "img": (rows.copy(video, 1), sound.clone())}
@@ -173,6 +178,7 @@ class LTX2Tokens(LTXTokens):
             own[name] = None if args[name] is None else text.take(args[name], axis)
         return own
 
+    @override
     def paste(self, args: Args, result: Args, rows: Rows, wanted: Rows, last: bool) -> None:
         wanted.put(args["img"][VIDEO], rows.locate(wanted), result["img"][VIDEO], 1)
         if last:

@@ -1,7 +1,7 @@
 """MiniMax H3, which makes sound too."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, override
 
 import torch
 from comfy.ldm.minimax.model import FRAME_RESCALE, PackedLayout
@@ -176,12 +176,15 @@ class MiniMaxTokens(Tokens):
         self.positions = torch.cat([*endings, positions[:, text_end:]], 1)
         self.clock = Clock.of(positions[0], range(first, end, size), split_halves=True)
 
+    @override
     def begin(self, args: Args) -> Args:
         return args
 
+    @override
     def attentions(self, args: Args) -> list[Attention]:
         return [Attention(self.clock)]
 
+    @override
     def cut(self, args: Args, rows: Rows, text: Rows) -> Args:
         return {
             **args,
@@ -190,10 +193,12 @@ class MiniMaxTokens(Tokens):
             "mod_segments": segments_of(args["mod_segments"], rows),
         }
 
+    @override
     def paste(self, args: Args, result: Args, rows: Rows, wanted: Rows, last: bool) -> None:
         wanted.put(args["img"], rows.locate(wanted), result["img"], 0)
 
     @classmethod
+    @override
     def join(cls, prompts: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         """A prompt without tags is all text."""
         tags: list[int] = []

@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import comfy.utils
 import torch
@@ -42,7 +42,7 @@ class Clock:
     turns: dict[tuple[int, int, int], Tensor] = field(default_factory=dict)  # shared by the blocks
 
     @classmethod
-    def of(cls, matrices: Tensor, rows: Sequence[int], split_halves: bool = False) -> "Clock":
+    def of(cls, matrices: Tensor, rows: Sequence[int], split_halves: bool = False) -> Self:
         """From rotation matrices [tokens, heads, pairs, 2, 2], and a token of each slot."""
         chosen = matrices[list(rows)].float()
         return cls(torch.complex(chosen[..., 0, 0], chosen[..., 1, 0]).sgn(), split_halves)

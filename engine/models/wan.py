@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, override
 
 import torch
 from comfy.latent_formats import Wan21
@@ -113,9 +113,11 @@ class WanTokens(Tokens):
         """How many latents have pose tokens, and how many each has."""
         return 0, 0
 
+    @override
     def attentions(self, args: Args) -> list[Attention]:
         return [Attention(self.clock)]
 
+    @override
     def cut(self, args: Args, rows: Rows, text: Rows) -> Args:
         pictures, prompts = args["txt"].tensor_split([self.picture_tokens], 1)
         return {
@@ -139,6 +141,7 @@ class VaceTokens(WanTokens):
 
 
 class ScailTokens(WanTokens):
+    @override
     def _pose(self, contents: Contents, patch: Sequence[int]) -> tuple[int, int]:
         pose = contents.conds.get("pose_latents")
         return (0, 0) if pose is None else (pose.shape[2], patches(pose.shape, patch))

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import wraps
-from typing import Any
+from typing import Any, override
 
 import torch
 from comfy.k_diffusion.sampling import BrownianTreeNoiseSampler, default_noise_sampler
@@ -36,6 +36,7 @@ class Around:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._model, name)
 
+    @override
     def __setattr__(self, name: str, value: Any) -> None:
         setattr(self._model, name, value)
 
@@ -51,6 +52,7 @@ class _ShapedDraws(TorchFunctionMode):
         super().__init__()
         self.size, self.shape = size, shape
 
+    @override
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
         drawn = func in (torch.randn, torch.randn_like) and result.shape == self.size

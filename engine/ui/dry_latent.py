@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import folder_paths
 import torch
@@ -54,13 +54,13 @@ class DryLatent:
     latent: dict[str, Any]  # [1, 1, T, 1, 1]
     pixels: tuple[int, int] | None  # height and width
 
-    def showing(self, *latents: int) -> "DryLatent":
+    def showing(self, *latents: int) -> Self:
         mask = self.latent.get("noise_mask", torch.ones_like(self.latent["samples"])).clone()
         mask[:, :, list(latents)] *= GIVEN
         return replace(self, latent={**self.latent, "noise_mask": mask})
 
 
-def latent_from(dry: "DryRun", node: str) -> DryLatent:
+def latent_from(dry: DryRun, node: str) -> DryLatent:
     """What `node` puts out."""
     kind, inputs = dry.graph.kind(node), dry.graph.inputs(node)
     if name := next((own for own in LENGTHS if own in inputs), None):
@@ -93,7 +93,7 @@ def _empty(latents: int, frames: int) -> torch.Tensor:
     return torch.zeros(1, 1, latents, 1, 1)
 
 
-def _new(dry: "DryRun", node: str, frames: int) -> DryLatent:
+def _new(dry: DryRun, node: str, frames: int) -> DryLatent:
     timebase = dry.family.timebase
     latents = timebase.covering(frames) if timebase.remainder else timebase.latents(frames)
     try:
@@ -106,7 +106,7 @@ def _new(dry: "DryRun", node: str, frames: int) -> DryLatent:
     return found.showing(*shown) if shown else found
 
 
-def _loaded(dry: "DryRun", node: str) -> source.Source:
+def _loaded(dry: DryRun, node: str) -> source.Source:
     """The file that goes into `node`."""
     loader = dry.graph.source(node, ("video",))
     if not loader or dry.graph.kind(loader) != "LoadVideo":
@@ -118,11 +118,11 @@ def _loaded(dry: "DryRun", node: str) -> source.Source:
     return _source(path, os.path.getmtime(path), dry.family.timebase)
 
 
-def rate_of_file(dry: "DryRun", node: str) -> float:
+def rate_of_file(dry: DryRun, node: str) -> float:
     return float(_loaded(dry, node).timing.rate)
 
 
-def frames_of_file(dry: "DryRun", node: str) -> int:
+def frames_of_file(dry: DryRun, node: str) -> int:
     """In the images that go into `node`, if they are a file's, at any size."""
     *between, first = dry.graph.upstream(node, ("image",))
     if not RESIZING.issuperset(map(dry.graph.kind, between[1:])):
@@ -130,7 +130,7 @@ def frames_of_file(dry: "DryRun", node: str) -> int:
     return _loaded(dry, first).length
 
 
-def saved_frames(dry: "DryRun") -> int | None:
+def saved_frames(dry: DryRun) -> int | None:
     """A file's latent is padded for the VAE, and trimmed again when it is decoded."""
     with suppress(Unknown):
         latent = dry.latent.latent
@@ -139,7 +139,7 @@ def saved_frames(dry: "DryRun") -> int | None:
     return None
 
 
-def _of_file(dry: "DryRun", node: str) -> DryLatent:
+def _of_file(dry: DryRun, node: str) -> DryLatent:
     known = _loaded(dry, node)
     picture, timebase = known.picture, known.timebase
     if dry.graph.kind(node) != "DiffVFEncodeVideo":  # the stock nodes drop what fills no latent

@@ -3,7 +3,7 @@
 import base64
 import io
 import math
-from typing import Any
+from typing import Any, Self
 
 import latent_preview
 from einops import rearrange
@@ -22,7 +22,7 @@ class Filmstrip:
         self.count, self.side = BY_FACTORS if is_linear else BY_AUTOENCODER
 
     @classmethod
-    def of(cls, patcher: Any, needed: bool) -> "Filmstrip | None":
+    def of(cls, patcher: Any, needed: bool) -> Self | None:
         """None if previews are off, unless pictures are `needed`."""
         own = patcher.model.latent_format
         previewer = latent_preview.get_previewer(patcher.load_device, own)

@@ -104,7 +104,7 @@ def previews(prompt: dict[str, Any]) -> list[dict[str, Any]]:
 async def _respond(request: web.Request) -> web.Response:
     try:
         views = await asyncio.to_thread(previews, await request.json())
-    except (AttributeError, LookupError, RecursionError, TypeError, ValueError):
+    except AttributeError, LookupError, RecursionError, TypeError, ValueError:
         raise web.HTTPBadRequest(text="Send a workflow in ComfyUI's API format.") from None
     return web.json_response(views)
 

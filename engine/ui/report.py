@@ -24,7 +24,7 @@ from .server import Queued, running_server, succeeded
 
 log = logging.getLogger("Diff-VF")
 # For a page that loads in the middle of a run. Each entry ends with its run.
-RUNNING: weakref.WeakValueDictionary[str, "Report"] = weakref.WeakValueDictionary()
+RUNNING: weakref.WeakValueDictionary[str, Report] = weakref.WeakValueDictionary()
 
 
 class Report:

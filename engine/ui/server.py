@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from comfy_execution.utils import get_executing_context
 
@@ -41,7 +41,7 @@ class Queued:
     client: str | None
 
     @classmethod
-    def now(cls) -> "Queued | None":
+    def now(cls) -> Self | None:
         server, context = running_server(), get_executing_context()
         if not (server and context and (found := running_prompts().get(context.prompt_id))):
             return None

@@ -21,7 +21,7 @@ TRIM_ROUNDING = 1e-6  # in seconds: a trim is a float, and timestamps are exact
 USUAL_RATE = Fraction(25)  # FFmpeg's, for a stream that declares none
 
 
-def opened(video: Any) -> "VideoFile":
+def opened(video: Any) -> VideoFile:
     """A VIDEO that is not simply a stretch of a file is first written out without loss."""
     if isinstance(video, InputImpl.VideoFromFile):
         file = VideoFile(video, video.get_stream_source(), *video.get_active_trim_window())

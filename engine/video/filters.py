@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 import av
+import av.filter
 
 
 class Filters:

@@ -43,7 +43,7 @@ class Picture:
             )
 
     @classmethod
-    def of(cls, frame: Any, stream: Any) -> "Picture":
+    def of(cls, frame: Any, stream: Any) -> Picture:
         width, height, codec = frame.width, frame.height, stream.codec_context
         aspect = stream.sample_aspect_ratio or Fraction(1)
         if TRANSPOSE in turns_of(frame):
@@ -55,12 +55,12 @@ class Picture:
         tags = int(codec.color_primaries), int(codec.color_trc), matrix
         return cls(width, height, aspect, deep, matrix, FULL if full else LIMITED, *tags)
 
-    def with_short_side(self, pixels: int) -> "Picture":
+    def with_short_side(self, pixels: int) -> Picture:
         """0 leaves it as it is."""
         scale = pixels / min(self.width, self.height) or 1
         return self.scaled(scale, scale)
 
-    def scaled(self, across: float, down: float) -> "Picture":
+    def scaled(self, across: float, down: float) -> Picture:
         """A new side is even, as most players need. They guess an untagged matrix by the size."""
         if across == down == 1:
             return self

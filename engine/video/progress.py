@@ -1,15 +1,12 @@
 """Progress and cancelling, a frame at a time."""
 
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
 
 import comfy.model_management
 import comfy.utils
 
-Item = TypeVar("Item")
 
-
-def with_progress(frames: Iterable[Item], total: int) -> Iterator[Item]:
+def with_progress[Item](frames: Iterable[Item], total: int) -> Iterator[Item]:
     bar = comfy.utils.ProgressBar(total)
     for frame in frames:
         comfy.model_management.throw_exception_if_processing_interrupted()

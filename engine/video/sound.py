@@ -33,10 +33,10 @@ class Waveform:
     samples: Tensor  # [channels, time]
     rate: int
 
-    def at(self, rate: int) -> "Waveform":
+    def at(self, rate: int) -> Waveform:
         return Waveform(torchaudio.functional.resample(self.samples, self.rate, rate), rate)
 
-    def until(self, seconds: float) -> "Waveform":
+    def until(self, seconds: float) -> Waveform:
         return Waveform(self.samples[:, : math.ceil(seconds * self.rate)], self.rate)
 
     def track(self, container: Any) -> Iterator[Any]:

@@ -31,7 +31,7 @@ class Source:
         """Whether a video of that length still lines up with the file."""
         return latents == self.timebase.covering(self.length)
 
-    def keeping(self, ranges: Sequence[range], length: int) -> "Source":
+    def keeping(self, ranges: Sequence[range], length: int) -> Source:
         """What an earlier job made again is no longer the file's."""
         earlier = (range(self.file_length),) if self.kept is None else self.kept
         shared = (

@@ -20,7 +20,7 @@ class Timing:
     edges: tuple[Fraction, ...] = (Fraction(0),)
 
     @classmethod
-    def constant(cls, fps: float | Fraction) -> "Timing":
+    def constant(cls, fps: float | Fraction) -> Timing:
         """A typed 29.97 means 30000/1001."""
         rate, broadcast = Fraction(fps).limit_denominator(1001), round(fps) * NTSC
         if abs(rate - broadcast) < NTSC_ROUNDING:
@@ -30,7 +30,7 @@ class Timing:
     @classmethod
     def of(
         cls, starts: Sequence[Fraction], end: Fraction, tick: Fraction, nominal: Fraction
-    ) -> "Timing":
+    ) -> Timing:
         """From timestamps that begin at 0. A container rounds them to its `tick`."""
         rounding = tick if tick * nominal < FINE_TICK else 0
         even = all(abs(start - n / nominal) <= rounding for n, start in enumerate(starts))

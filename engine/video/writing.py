@@ -62,7 +62,7 @@ class Format:
         yield from encoded(None)
 
 
-def written(frames: Iterable[Any], tracks: Sequence[Track], format: Format) -> "DecodedVideo":
+def written(frames: Iterable[Any], tracks: Sequence[Track], format: Format) -> DecodedVideo:
     path = Path(folder_paths.get_temp_directory(), f"diffvf-{uuid.uuid4().hex}.mp4")
     with _all_or_nothing(path) as partial, av.open(partial, "w") as container:
         sources = [format.packets(format.add_stream(container), frames)]
@@ -94,7 +94,7 @@ def _all_or_nothing(path: Path) -> Iterator[str]:
 class DecodedVideo(InputImpl.VideoFromFile):
     """A temporary file, which Save Video copies without encoding it again."""
 
-    whole: "DecodedVideo | None" = None  # the file lasts as long as the video that owns it
+    whole: DecodedVideo | None = None  # the file lasts as long as the video that owns it
 
     def save_to(self, path: Any, *args: Any, **kwargs: Any) -> None:
         if not isinstance(path, str | os.PathLike):
@@ -102,13 +102,13 @@ class DecodedVideo(InputImpl.VideoFromFile):
         with _all_or_nothing(Path(path)) as partial:
             return super().save_to(partial, *args, **kwargs)
 
-    def as_trimmed(self, *args: Any, **kwargs: Any) -> "DecodedVideo | None":
+    def as_trimmed(self, *args: Any, **kwargs: Any) -> DecodedVideo | None:
         return self._sharing_the_file(super().as_trimmed(*args, **kwargs))
 
-    def as_cropped(self, *args: Any, **kwargs: Any) -> "DecodedVideo | None":
+    def as_cropped(self, *args: Any, **kwargs: Any) -> DecodedVideo | None:
         return self._sharing_the_file(super().as_cropped(*args, **kwargs))
 
-    def _sharing_the_file(self, part: Any) -> "DecodedVideo | None":
+    def _sharing_the_file(self, part: Any) -> DecodedVideo | None:
         if part is not None and part is not self:
             part.__class__, part.whole = DecodedVideo, self
         return part

@@ -3,7 +3,7 @@
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, override
 from unittest.mock import patch
 
 import torch
@@ -25,6 +25,7 @@ class _Counter(TorchDispatchMode):
         super().__init__()
         self.products = self.attention = 0
 
+    @override
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if op.overloadpacket is aten.scaled_dot_product_attention:
             queries, keys = args[:2]
@@ -51,6 +52,7 @@ class _Tally(TorchDispatchMode):
         self.live: set[int] = set()
         self.bytes = self.peak = 0
 
+    @override
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = op(*args, **(kwargs or {}))
         if isinstance(result, Tensor):

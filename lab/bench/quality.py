@@ -2,7 +2,7 @@
 
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, override
 
 from .. import rivals, trial
 from ..rivals import CONTEXT_WINDOWS
@@ -25,6 +25,7 @@ class Case(NamedTuple):
     steps: int
     cfg: float
 
+    @override
     def __str__(self) -> str:
         source = "Image" if self.from_image else "Text"
         return f"{source}, {self.times}×, {self.steps} steps, CFG {self.cfg:g}"

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, override
 
 import comfy.model_management
 import comfy.ops
@@ -92,6 +92,7 @@ class Batches(IterableDataset[list[Tensor]]):
     name: str  # of the lab model
     size: int
 
+    @override
     def __iter__(self) -> Iterator[list[Tensor]]:
         while True:
             yield self._draw(TOYS[self.name], torch.default_generator)  # seeded for each worker
@@ -121,6 +122,7 @@ def flow_loss(model: WanModel, x: Tensor, sigma: Tensor, text: Tensor, target: T
 class Muon(torch.optim.Optimizer):
     """Momentum, orthogonalised. PyTorch's works in bfloat16, which many CPUs emulate slowly."""
 
+    @override
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         (group,) = self.param_groups
         by_shape = defaultdict(list)

@@ -67,7 +67,7 @@ def test_a_subclass_is_cut_like_its_parent_and_not_by_the_parents_hook(name):
     child.model.__class__ = type("Child", (type(child.model),), {})
     expected = scene.sample(lambda model: dilated(windows(model, 25)), 9)
     result = scene.sample(lambda _: dilated(windows(child, 25)), 9)
-    assert all(map(torch.equal, result.unbind(), expected.unbind()))
+    assert all(map(torch.equal, result.unbind(), expected.unbind(), strict=True))
 
 
 def test_an_unknown_family_takes_its_timebase_from_its_latent_format():

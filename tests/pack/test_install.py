@@ -1,5 +1,7 @@
 """What the Registry's archive and the wheel hold, and that the wheel works outside the checkout."""
 
+import ast
+import runpy
 import shutil
 import subprocess
 import sys
@@ -63,3 +65,14 @@ def test_the_wheel_makes_a_long_video_once_linked_into_custom_nodes(wheel, tmp_p
         assert len(Played(file).frames) == 65
         assert "/extensions/diff-vf/chart.js" in client.get("/extensions").json()
     assert "65 frames (4.1 s) in" in (tmp_path / "server.log").read_text("utf-8")
+
+
+@pytest.mark.parametrize("name", ["__init__", "nodes/__init__", "engine/__init__", "worker", "dev"])
+def test_an_old_python_can_read_the_files_that_tell_it_so(name):
+    assert ast.parse((PACK / f"{name}.py").read_text("utf-8"), feature_version=(3, 10)).body
+
+
+def test_an_old_python_is_told_in_one_line_what_is_needed(monkeypatch):
+    monkeypatch.setattr(sys, "version_info", (3, 13, 9))
+    with pytest.raises(ImportError, match=r"\ADiff-VF needs Python 3\.14 or newer, [^\n]*\Z"):
+        runpy.run_path(PACK / "engine" / "__init__.py")

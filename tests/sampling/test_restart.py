@@ -77,7 +77,7 @@ def test_a_killed_server_goes_on_to_the_same_video(tmp_path):
             if killed:
                 before, whole, passes, done = killed
                 latent, more = finished(client, workflow(True, **CASES[before]))
-                assert all(map(torch.equal, latent, whole)), before
+                assert all(map(torch.equal, latent, whole, strict=True)), before
                 assert 0 < more <= passes - done + 2 * passes / STEPS < passes, before
             if name:
                 killed = name, *stall_in_the_middle(client, CASES[name])

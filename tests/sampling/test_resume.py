@@ -46,7 +46,7 @@ def counted(model, *given, **inputs):
 
 
 def assert_equal(a, b):
-    assert all(map(torch.equal, streams(a), streams(b)))
+    assert all(map(torch.equal, streams(a), streams(b), strict=True))
 
 
 @pytest.mark.parametrize(

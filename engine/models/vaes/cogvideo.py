@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from typing import Any
+from typing import Any, override
 
 from torch import Tensor
 from torch.nn.functional import silu
@@ -41,11 +41,13 @@ def _wide_blocks(decoder: Any, x: Tensor, latents: Tensor, carried: _Caches) -> 
 
 
 class CogVideo(Carried):
+    @override
     def _encoded(self, network: Any, frames: Iterable[Tensor]) -> Iterator[Tensor]:
         carried = _Caches()
         for chunk in chunks(frames, ENCODED_AT_ONCE, 0, first=1):
             yield carried(network.encoder, self._from_images(chunk)).chunk(2, 1)[0]
 
+    @override
     def _decoded(self, network: Any, latents: Tensor) -> Iterator[Tensor]:
         """Of an even number of latents it makes four frames of the first, and three are dropped."""
         spare = 0 if latents.shape[2] % 2 else RATIO - 1

@@ -6,7 +6,7 @@ attends across the whole video, so past the trained length that part runs on win
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, override
 
 from comfy.ldm.modules.diffusionmodules.model import conv_carry_causal_3d
 from einops import reduce, repeat
@@ -56,12 +56,14 @@ class Hunyuan(Carried):
 
     fps = 24
 
+    @override
     def _encoded(self, network: Any, frames: Iterable[Tensor]) -> Iterator[Tensor]:
         pixels = map(self._from_images, chunks(frames, 8, 0, first=1))
         features = _carried(partial(_downward, network.encoder), pixels)
         windows = MIDDLE.windows(unbound(features, 2), 2)
         return MIDDLE.joined((self._to_latents(network, own) for own in windows), 2)
 
+    @override
     def _decoded(self, network: Any, latents: Tensor) -> Iterator[Tensor]:
         windows = map(self._on_device, MIDDLE.slices(latents, 2))
         features = MIDDLE.joined((self._from_latents(network, own) for own in windows), 2)
@@ -88,15 +90,18 @@ class Hunyuan(Carried):
 class Hunyuan15(Hunyuan):
     """It has a shortcut round the convolution on each side of the latent."""
 
+    @override
     def _stages(self, decoder: Any) -> Iterable[Any]:
         return decoder.up
 
+    @override
     def _to_latents(self, network: Any, features: Tensor) -> Tensor:
         x = _middle(network.encoder, features)
         moments = _head(network.encoder, x)
         moments += reduce(x, "b (c group) t h w -> b c t h w", "mean", c=moments.shape[1])
         return moments.chunk(2, 1)[0]
 
+    @override
     def _from_latents(self, network: Any, latents: Tensor) -> Tensor:
         x = conv_carry_causal_3d([latents], network.decoder.conv_in)
         x += repeat(latents, "b c t h w -> b (c n) t h w", n=x.shape[1] // latents.shape[1])

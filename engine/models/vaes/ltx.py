@@ -4,7 +4,7 @@ import copy
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Any, override
 
 import torch
 from comfy.ldm.lightricks.vae.causal_video_autoencoder import mark_conv3d_ended, patchify
@@ -63,7 +63,7 @@ class _UpwardPath:
         self.made += features
         self.settings = settings
 
-    def __getitem__(self, frames: Any) -> "_UpwardPath":
+    def __getitem__(self, frames: Any) -> _UpwardPath:
         return self
 
     def copy_(self, pixels: Tensor) -> None:
@@ -73,11 +73,13 @@ class _UpwardPath:
 class LTX(Carried):
     fps = 25
 
+    @override
     def encode(self, frames: Iterable[Tensor], size: tuple[int, int]) -> Pieces:
         fitting = CHUNK_PIXELS // (size[0] * size[1])
         self.frames_at_once = next((count for count in (32, 16, 8, 4) if count <= fitting), 2)
         return super().encode(frames, size)
 
+    @override
     def _encoded(self, network: Any, frames: Iterable[Tensor]) -> Iterator[Tensor]:
         encoder = network.encoder
         with _carrying_state(encoder):
@@ -86,6 +88,7 @@ class LTX(Carried):
                 if (moments := encoder._forward_chunk(patches)) is not None:
                     yield network.per_channel_statistics.normalize(moments.chunk(2, 1)[0])
 
+    @override
     def _decoded(self, network: Any, latents: Tensor) -> Iterator[Tensor]:
         decoder, path = network.decoder, _UpwardPath(network, self._on_device(latents[:, :, :1]))
         generator = torch.Generator().manual_seed(0)  # ComfyUI's own noise here has no seed

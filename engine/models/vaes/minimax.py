@@ -1,7 +1,7 @@
 """MiniMax H3's VAE. It works on separate clips of 17 frames, and tiles each in space itself."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, override
 
 import torch
 from einops import rearrange
@@ -26,9 +26,11 @@ class MiniMax(Carried):
     fps = FPS
 
     @property
+    @override
     def timebase(self) -> Timebase:
         return TIMEBASE
 
+    @override
     def _encoded(self, network: Any, frames: Iterable[Tensor]) -> Iterator[Tensor]:
         for clip, last in flagging_last(chunks(frames, CLIP_FRAMES, 0)):
             x = self._on_device(rearrange(lengthened(clip, CLIP_FRAMES, 0), "t h w c -> 1 c t h w"))
@@ -38,6 +40,7 @@ class MiniMax(Carried):
             mean /= _per_channel(network.latents_std, mean)
             yield mean[:, :, :TAIL_LATENTS] if last else mean
 
+    @override
     def _decoded(self, network: Any, latents: Tensor) -> Iterator[Tensor]:
         frames, tail = TIMEBASE.frames(latents.shape[2]), None
         starts = range(0, max(latents.shape[2] - TAIL_LATENTS, 1), CLIP_LATENTS)

@@ -5,7 +5,7 @@ Pictures are ComfyUI's images, [T, H, W, 3] from 0 to 1, and latents are [1, C, 
 
 import logging
 from collections.abc import Callable, Generator, Iterable, Iterator
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, override
 
 import comfy.model_management
 from torch import Tensor
@@ -13,8 +13,7 @@ from torch import Tensor
 from ...method.timebase import Timebase
 from .overlap import Overlap
 
-Result = TypeVar("Result")
-Pieces = Generator[Tensor, None, None]  # to be closed, if they are not all taken
+Pieces = Generator[Tensor]  # to be closed, if they are not all taken
 
 IN_LATENTS = Overlap(size=25, stride=16, lead_in=7, fade=2)
 TILE, TILE_OVERLAP = 256, 64  # in pixels, as ComfyUI's own tiles are
@@ -67,9 +66,11 @@ class Stream:
 class Tiled(Stream):
     """For pictures of which even a few do not fit the device."""
 
+    @override
     def _encode(self, frames: Tensor) -> Tensor:
         return self.vae.encode_tiled(frames, tile_x=TILE, tile_y=TILE, overlap=TILE_OVERLAP)
 
+    @override
     def _decode(self, samples: Tensor) -> Tensor:
         tile, overlap = (pixels // self.pixels_per_latent for pixels in (TILE, TILE_OVERLAP))
         return self.vae.decode_tiled(samples, tile_x=tile, tile_y=tile, overlap=overlap)
@@ -78,12 +79,14 @@ class Tiled(Stream):
 class Carried(Stream):
     """A network that is called directly, with its state carried from one chunk to the next."""
 
+    @override
     def encode(self, frames: Iterable[Tensor], size: tuple[int, int]) -> Pieces:
         shape = (1, 3, self.timebase.frames(CHUNK_LATENTS), *size)
         self._load(self.vae.memory_used_encode, shape)
         with comfy.model_management.cuda_device_context(self.vae.device):
             yield from self._encoded(self.vae.first_stage_model, frames)
 
+    @override
     def decode(self, latents: Tensor) -> Pieces:
         self._load(self.vae.memory_used_decode, latents[:, :, :CHUNK_LATENTS].shape)
         with comfy.model_management.cuda_device_context(self.vae.device):
@@ -110,7 +113,7 @@ class Carried(Stream):
         return self.vae.process_output(pixels.float())[0].movedim(0, -1)
 
 
-def within_memory(job: Callable[[Stream], Result], stream: Stream) -> Result:
+def within_memory[Result](job: Callable[[Stream], Result], stream: Stream) -> Result:
     try:
         return job(stream)
     except Exception as error:

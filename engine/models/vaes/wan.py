@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, override
 
 from comfy.ldm.wan.vae2_2 import patchify, unpatchify
 from torch import Tensor
@@ -26,6 +26,7 @@ class Wan21(Carried):
 
     fps = 16
 
+    @override
     def _encoded(self, network: Any, frames: Iterable[Tensor]) -> Iterator[Tensor]:
         cache = _new_cache()
         for chunk, last in flagging_last(chunks(frames, 2, 0, first=1)):
@@ -33,6 +34,7 @@ class Wan21(Carried):
             if features is not None:
                 yield _mean(network, features)
 
+    @override
     def _decoded(self, network: Any, latents: Tensor) -> Iterator[Tensor]:
         cache = _new_cache()
         for chunk in chunks(latents.unbind(2), 2, 2, first=1):
@@ -43,12 +45,14 @@ class Wan21(Carried):
 class Wan22(Carried):
     fps = 24
 
+    @override
     def _encoded(self, network: Any, frames: Iterable[Tensor]) -> Iterator[Tensor]:
         cache = _new_cache()
         for chunk in chunks(frames, 4, 0, first=1):
             patches = patchify(self._from_images(chunk), PATCH)
             yield _mean(network, network.encoder(patches, cache, [0]))
 
+    @override
     def _decoded(self, network: Any, latents: Tensor) -> Iterator[Tensor]:
         cache = _new_cache()
         for n, latent in enumerate(latents.split(1, 2)):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from itertools import count
+from itertools import batched, count
 from typing import Any
 
 import comfy.model_management
@@ -83,9 +83,9 @@ class PiecedBlocks:
         video = self.tokens.streams[VIDEO]
         missing = [cell for cell in video if cell in needed and cell not in stores[0].held]
         task = AttentionTask(self.attentions[0], stores[0], None, video)
-        for first in range(0, len(missing), self.piece_size):
+        for cells in batched(missing, self.piece_size, strict=False):
             with suppress(KeysTaken):
-                self._call(block, args, missing[first : first + self.piece_size], [task])
+                self._call(block, args, cells, [task])
 
     def _rows(self, cells: Sequence[Cell]) -> Rows:
         return Rows.union(self.tokens.streams[VIDEO][cell] for cell in cells)

@@ -71,7 +71,7 @@ class Override:
         return (queries.shape[1], keys.shape[1]) == expected
 
     def _across_time(
-        self, task: AttentionTask, host: "_Host", queries: Tensor, keys: Tensor, values: Tensor
+        self, task: AttentionTask, host: _Host, queries: Tensor, keys: Tensor, values: Tensor
     ) -> Tensor:
         task.store.add(self.piece.places[task.attention.keys], keys, values)
         if task.routes is None:
@@ -92,7 +92,7 @@ class Override:
         task.store.keep_only(task.needed_later)
         return answers
 
-    def _to_text(self, host: "_Host", queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    def _to_text(self, host: _Host, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
         """Each latent reads its own prompt, or two of them during a crossfade."""
         answers = queries.new_zeros(queries.shape).flatten(2)
         cells, mask = list(self.piece.places[self.stream]), host.options.get("mask")

@@ -32,7 +32,9 @@ class LocalExecutor:
 
     def streams(self, x: Tensor, work: Work) -> list[Tensor]:
         """A call's own part of the sampler's state."""
-        return list(map(take, self.layout.unpack(x), work.view.indices, self.layout.axes))
+        return list(
+            map(take, self.layout.unpack(x), work.view.indices, self.layout.axes, strict=False)
+        )
 
     def conds(self, prompts: Indexed, work: Work, streams: Sequence[Tensor]) -> Conds:
         chosen = [None if own is None else self._prompts(own, work) for own in prompts]

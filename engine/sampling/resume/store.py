@@ -73,7 +73,7 @@ class Store:
             with safetensors.safe_open(self._file(index), "pt") as file:
                 prediction = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
                 return prediction if file.metadata() == _label(asked, prediction) else None
-        except (OSError, safetensors.SafetensorError):
+        except OSError, safetensors.SafetensorError:
             return None
 
     def write(self, index: int, asked: str, prediction: Prediction) -> None:

@@ -3,7 +3,7 @@
 import io
 import pickle
 import sys
-from typing import Any
+from typing import Any, override
 
 import torch
 from comfy.model_patcher import ModelPatcher
@@ -22,6 +22,7 @@ def packed(value: Any, patcher: Any = None) -> bytes:
     names = {id(layer): name for name, layer in layers}
 
     class Packer(cloudpickle.Pickler):
+        @override
         def persistent_id(self, own: Any) -> Any:
             if isinstance(own, ModelPatcher):
                 if own.model is not patcher.model:
@@ -31,6 +32,7 @@ def packed(value: Any, patcher: Any = None) -> bytes:
                 return ("device",)
             return ("layer", names[id(own)]) if id(own) in names else None
 
+        @override
         def reducer_override(self, own: Any) -> Any:
             if isinstance(own, Tensor) and not hasattr(own, "__tensor_flatten__"):
                 return _reduced(own)
@@ -42,6 +44,7 @@ def packed(value: Any, patcher: Any = None) -> bytes:
 
 def unpacked(parcel: bytes, patcher: Any = None) -> Any:
     class Unpacker(pickle.Unpickler):
+        @override
         def persistent_load(self, key: tuple[str, ...]) -> Any:
             if key[0] == "layer":
                 return patcher.model.get_submodule(key[1])
