@@ -6,7 +6,7 @@ WEB_DIRECTORY = "./js"
 
 
 def comfy_entrypoint() -> Any:
-    # Imported late, so that `engine.method` can be used without ComfyUI.
+    # Imported late, so that `engine.paper` can be used without ComfyUI.
     from .nodes import Extension
 
     return Extension()

@@ -30,7 +30,7 @@ STORE_BYTES = 2 * 10**9  # Ray's own default is a third of the RAM; what does no
 def engine(name: str) -> Any:
     """The pack's folder may have any name."""
     sys.modules.setdefault("diffvf", types.ModuleType("diffvf")).__path__ = [str(PACK)]
-    return importlib.import_module(f"diffvf.engine.sampling.workers.{name}")
+    return importlib.import_module(f"diffvf.engine.run.workers.{name}")
 
 
 class Worker:

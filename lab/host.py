@@ -36,7 +36,7 @@ def import_pack() -> Any:
 
 
 def engine(module: str) -> Any:
-    """One of the pack's modules, such as `method.timebase`."""
+    """One of the pack's modules, such as `plan.timebase`."""
     import_pack()
     return importlib.import_module(f"diffvf.engine.{module}")
 

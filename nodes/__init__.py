@@ -4,7 +4,7 @@ import logging
 
 from comfy_api.latest import ComfyExtension, io
 
-from ..engine.sampling.version import require_supported_host
+from ..engine.run.version import require_supported_host
 
 
 class Extension(ComfyExtension):

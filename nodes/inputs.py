@@ -5,8 +5,8 @@ from typing import Any
 
 from comfy_api.latest import io
 
-from ..engine.method.settings import TRAINED
 from ..engine.models.layout import MAX_FRAMES
+from ..engine.plan.settings import TRAINED
 
 CATEGORY = "Diff-VF"
 RARE = {"optional": True, "advanced": True}

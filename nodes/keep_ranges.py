@@ -2,9 +2,9 @@ from typing import Any
 
 from comfy_api.latest import io
 
-from ..engine.editing.keep import keeping
-from ..engine.method.timecodes import ranges
 from ..engine.models.table import family_of
+from ..engine.plan.timecodes import ranges
+from ..engine.timeline.keep import keeping
 from . import inputs
 
 

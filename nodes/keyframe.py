@@ -3,7 +3,7 @@ from typing import Any
 from comfy_api.latest import io
 from torch import Tensor
 
-from ..engine.editing import keyframes
+from ..engine.timeline import keyframes
 from . import inputs
 
 

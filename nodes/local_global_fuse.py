@@ -2,7 +2,7 @@ from typing import Any
 
 from comfy_api.latest import io
 
-from ..engine.method.settings import Fuse, Fusion
+from ..engine.plan.settings import Fuse, Fusion
 from . import inputs
 from .patching import patched
 

@@ -2,7 +2,7 @@ from typing import Any
 
 from comfy_api.latest import io
 
-from ..engine.method import settings
+from ..engine.plan import settings
 from . import inputs
 from .patching import patched
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..engine.sampling import hooks
+from ..engine.run import hooks
 from ..engine.ui.report import Report
 
 

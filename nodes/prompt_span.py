@@ -3,9 +3,9 @@ from typing import Any
 
 from comfy_api.latest import io
 
-from ..engine.editing.spans import with_span
-from ..engine.method.timecodes import Time
-from ..engine.method.timeline import Span
+from ..engine.plan.parts import Span
+from ..engine.plan.timecodes import Time
+from ..engine.timeline.spans import with_span
 from . import inputs
 
 

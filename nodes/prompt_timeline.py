@@ -2,10 +2,10 @@ from typing import Any
 
 from comfy_api.latest import io
 
-from ..engine.editing.dialogue import encoded
-from ..engine.method.cues import cues
-from ..engine.method.timecodes import END
-from ..engine.method.timeline import Span
+from ..engine.plan.parts import Span
+from ..engine.plan.timecodes import END
+from ..engine.timeline.cues import cues
+from ..engine.timeline.dialogue import encoded
 from . import inputs
 
 

@@ -2,7 +2,7 @@ from typing import Any
 
 from comfy_api.latest import io
 
-from ..engine.method.settings import Guidance, GuidanceMode
+from ..engine.plan.settings import Guidance, GuidanceMode
 from . import inputs
 from .patching import patched
 

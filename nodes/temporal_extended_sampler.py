@@ -2,7 +2,7 @@ from typing import Any
 
 from comfy_api.latest import io
 
-from ..engine.method.settings import Clips, Dilation
+from ..engine.plan.settings import Clips, Dilation
 from . import inputs
 from .patching import patched
 

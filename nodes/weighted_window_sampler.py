@@ -2,7 +2,7 @@ from typing import Any
 
 from comfy_api.latest import io
 
-from ..engine.method.settings import HALF, Spacing, Weighting, Windows
+from ..engine.plan.settings import HALF, Spacing, Weighting, Windows
 from . import inputs
 from .patching import patched
 

@@ -7,8 +7,8 @@ from typing import Any
 from einops import reduce
 from torch import Tensor
 
-from ..method.timebase import Timebase
-from ..method.traits import Traits
+from ..plan.timebase import Timebase
+from ..plan.traits import Traits
 from .rules import Rule, Timed, whole
 from .tokens import Tokens
 

@@ -7,9 +7,9 @@ from typing import Any, ClassVar, override
 import torch
 from torch import Tensor
 
-from ..method.rows import Rows
 from . import rules
 from .family import CAUSAL_4, Family
+from .rows import Rows
 from .tokens import (
     REFERENCES,
     Args,

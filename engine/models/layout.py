@@ -12,8 +12,8 @@ import torch
 from comfy.nested_tensor import NestedTensor
 from torch import Tensor
 
-from ..method.calls import Call
-from ..method.traits import Audio
+from ..paper.calls import Call
+from ..plan.traits import Audio
 from .family import Cond, Family, masked_in
 from .others import UNET
 from .view import View

@@ -11,11 +11,11 @@ from typing import Any, ClassVar, override
 import torch
 from torch import Tensor
 
-from ..method.rows import Rows
-from ..method.slices import take
-from ..method.traits import Audio
+from ..paper.slices import take
+from ..plan.traits import Audio
 from . import rules
 from .family import CAUSAL_8, Cond, Family
+from .rows import Rows
 from .rules import Rule, Timed
 from .tokens import (
     REFERENCES,

@@ -6,11 +6,11 @@ from typing import Any, ClassVar, override
 import torch
 from comfy.ldm.minimax.model import FRAME_RESCALE, PackedLayout
 
-from ..method.rows import Rows
-from ..method.timebase import Timebase
-from ..method.traits import Audio
+from ..plan.timebase import Timebase
+from ..plan.traits import Audio
 from . import rules
 from .family import Cond, Family
+from .rows import Rows
 from .rules import Timed
 from .tokens import (
     REFERENCES,

@@ -1,6 +1,6 @@
 """The families that need no more than a row."""
 
-from ..method.timebase import Timebase
+from ..plan.timebase import Timebase
 from . import rules
 from .family import CAUSAL_4, CAUSAL_6, CAUSAL_8, Family
 from .rules import Timed

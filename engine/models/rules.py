@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 from torch import Tensor
 
-from ..method.slices import take
+from ..paper.slices import take
 from .view import View
 
 Rule = Callable[[Any, View], Any]

@@ -7,8 +7,8 @@ from typing import Any
 
 from comfy.ldm.modules.diffusionmodules.openaimodel import UNetModel
 
-from ..method.timebase import Timebase
-from ..method.traits import Audio
+from ..plan.timebase import Timebase
+from ..plan.traits import Audio
 from . import hunyuan, ltx, minimax, others, wan
 from .family import Family
 from .others import COGVIDEO, COGVIDEO_1_5, UNET

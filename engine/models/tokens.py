@@ -14,7 +14,7 @@ import comfy.utils
 import torch
 from torch import Tensor
 
-from ..method.rows import Rows
+from .rows import Rows
 from .view import View
 
 Args = dict[str, Any]  # what ComfyUI hands to a patch that replaces a block

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from ..method.calls import Call
-from ..method.timebase import Timebase
+from ..paper.calls import Call
+from ..plan.timebase import Timebase
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,22 +9,12 @@ import torch
 from comfy.latent_formats import Wan21
 from torch import Tensor
 
-from ..method.rows import Rows
-from ..method.slices import take
+from ..paper.slices import take
 from . import rules
 from .family import CAUSAL_4, Cond, Family, masked_in
+from .rows import Rows
 from .rules import Rule, Timed, whole
-from .tokens import (
-    REFERENCES,
-    Args,
-    Attention,
-    Clock,
-    Contents,
-    Tokens,
-    cells,
-    in_turn,
-    patches,
-)
+from .tokens import REFERENCES, Args, Attention, Clock, Contents, Tokens, cells, in_turn, patches
 from .view import View
 
 BLANK_ROUNDING = 0.02  # a control may be stored in half precision

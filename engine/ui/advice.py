@@ -6,9 +6,9 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from ..method import speech
-from ..method.plan import Plan
-from ..sampling.memory import Needs
+from ..plan.plan import Plan
+from ..run.memory import Needs
+from ..timeline import speech
 from . import dry_latent
 from .chart import Chart
 from .dry_model import Unknown

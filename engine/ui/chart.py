@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from ..method import bands
-from ..method.calls import Call
-from ..method.passes import Pass, evenly_spaced
-from ..method.plan import Plan, Step
-from ..method.timeline import Part, Span
-from ..sampling.memory import Needs
-from ..sampling.resume.store import GIGABYTE
+from ..paper.calls import Call
+from ..plan import bands
+from ..plan.parts import Part, Span
+from ..plan.passes import Pass, evenly_spaced
+from ..plan.plan import Plan, Step
+from ..run.memory import Needs
+from ..run.resume.store import GIGABYTE
 
 TICK_SECONDS = (0.5, 1, 2, 5, 10, 20, 30, 60, 120, 300, 600)
 MOST_TICKS = 6

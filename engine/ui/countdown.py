@@ -3,7 +3,7 @@
 import time
 from itertools import accumulate
 
-from ..method.plan import Plan, Step
+from ..plan.plan import Plan, Step
 
 
 class Countdown:

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any, Self
 import folder_paths
 import torch
 
-from ..method.marks import Marked
-from ..method.timebase import Timebase
 from ..models import names
 from ..models.layout import MAX_FRAMES, too_long
+from ..plan.timebase import Timebase
 from ..video import source
 from ..video.file import VideoFile
 from ..video.history import History
+from ..video.marks import Marked
 from .dry_model import Unknown
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ import latent_preview
 from einops import rearrange
 from torch import Tensor
 
-from ..method.passes import evenly_spaced
+from ..plan.passes import evenly_spaced
 
 # The most pictures, and the most latent pixels along each one's longer side.
 BY_FACTORS, BY_AUTOENCODER = (160, 64), (12, 32)

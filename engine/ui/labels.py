@@ -1,9 +1,9 @@
 """The text of each prompt span, which a sampler has only as an embedding."""
 
-from ..editing.dialogue import said_once
-from ..editing.spans import span_of
-from ..method.plan import Plan
-from ..method.timeline import Span
+from ..plan.parts import Span
+from ..plan.plan import Plan
+from ..timeline.dialogue import said_once
+from ..timeline.spans import span_of
 from .dry_model import Unknown
 from .dry_run import DryRun
 

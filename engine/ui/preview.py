@@ -7,13 +7,13 @@ from typing import Any
 import torch
 from aiohttp import web
 
-from ..editing.hand_over import SOURCE_SHOWS, Start, received
 from ..models.layout import Layout
-from ..sampling.executors.team import wants_cluster
-from ..sampling.memory import Memory
-from ..sampling.other_patches import refuse_context_windows
-from ..sampling.prepare import keyframes_of, layout_of, levels_of, prepare, with_lines_said_once
-from ..sampling.workers import cluster
+from ..run.executors.team import wants_cluster
+from ..run.memory import Memory
+from ..run.other_patches import refuse_context_windows
+from ..run.prepare import keyframes_of, layout_of, levels_of, prepare, with_lines_said_once
+from ..run.workers import cluster
+from ..timeline.hand_over import SOURCE_SHOWS, Start, received
 from . import advice, dry_latent
 from .dry_model import Unknown
 from .dry_run import DryRun

@@ -9,10 +9,10 @@ from typing import Any
 
 from torch import Tensor
 
-from ..method.plan import Plan, Step
-from ..sampling.memory import Needs
-from ..sampling.prepare import KEY
-from ..sampling.resume import store
+from ..plan.plan import Plan, Step
+from ..run.memory import Needs
+from ..run.prepare import KEY
+from ..run.resume import store
 from . import advice
 from .chart import Chart
 from .countdown import Countdown

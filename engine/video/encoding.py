@@ -13,13 +13,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..method.marks import Marked
 from ..models.layout import joined
 from ..models.vaes.sound import SoundStream
 from ..models.vaes.stream import Stream, within_memory
 from ..models.vaes.table import stream_for
 from .file import VideoFile, opened
 from .history import History
+from .marks import Marked
 from .picture import Picture, as_image
 from .progress import with_progress
 from .sound import waveform_of

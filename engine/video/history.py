@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from torch import Tensor
 
-from ..method.marks import note_on
+from .marks import note_on
 
 
 @dataclass(frozen=True)

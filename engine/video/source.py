@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..method.timebase import Timebase
+from ..plan.timebase import Timebase
 from .file import VideoFile
 from .picture import Picture
 from .timing import Timing

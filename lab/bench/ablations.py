@@ -32,7 +32,7 @@ def _replacing(name: str, value: Any) -> Callable[[], AbstractContextManager[Any
 
 
 def _bands_with(name: str, value: Any, case: Case = TEXT) -> Ablation:
-    return Ablation(case, _replacing(f"method.bands.{name}", value))
+    return Ablation(case, _replacing(f"plan.bands.{name}", value))
 
 
 def _true_distance(pattern: Any, distance: int, queries: int) -> int:
@@ -41,13 +41,13 @@ def _true_distance(pattern: Any, distance: int, queries: int) -> int:
 
 def _without(part: str, **values: Any) -> Callable[[], AbstractContextManager[Any]]:
     """The preset with other values in one part. A node cannot ask for its own defaults."""
-    expand = host.engine("method.presets").expand
+    expand = host.engine("plan.presets").expand
 
     def changed(*given: Any) -> Any:
         settings = expand(*given)
         return replace(settings, **{part: replace(getattr(settings, part), **values)})
 
-    return _replacing("method.presets.expand", changed)
+    return _replacing("plan.presets.expand", changed)
 
 
 @contextmanager
@@ -55,8 +55,8 @@ def _each_anchor_once() -> Iterator[None]:
     """As many distinct anchors as before. The band gets the keys that their repeats took."""
     with (
         _without("fuse", strength=1 / 3)(),
-        _replacing("method.bands.REPEATS", 1)(),
-        _replacing("method.geometry.REPEATS", 1)(),
+        _replacing("plan.bands.REPEATS", 1)(),
+        _replacing("plan.geometry.REPEATS", 1)(),
     ):
         yield
 
@@ -74,7 +74,7 @@ def _ablations() -> dict[str, Ablation]:
         "Text: a centred band": _bands_with("AHEAD", 0.5),
         "12×: `balanced`": Ablation(LONG_TEXT),
         "12×: passes share no anchors": Ablation(
-            LONG_TEXT, _replacing("method.geometry.REPEATS", math.inf)
+            LONG_TEXT, _replacing("plan.geometry.REPEATS", math.inf)
         ),
         "Image: `balanced`": Ablation(IMAGE),
         "Image: the picture in every block": _bands_with("GIVEN_FROM", 0, IMAGE),

@@ -116,7 +116,7 @@ def _keyframes(seed: int) -> Rows:
             f"`{name}`": task.sample(trial.preset(TOY, name), **inputs)
             for name in ("balanced", "fast")
         }
-        with patch("diffvf.engine.method.bands._Pattern._holds_a_keyframe", lambda *_: False):
+        with patch("diffvf.engine.plan.bands._Pattern._holds_a_keyframe", lambda *_: False):
             made[ABLATION] = task.sample(trial.preset(TOY), **inputs)
         for name, latents in {**made, CHAINING: _chained(plain, video, shown, **inputs)}.items():
             rows[f"{case}: {name}"] = keyframe_scores(task, latents, video, shown)

@@ -62,8 +62,8 @@ def _two_report(results: Results, folder: Path) -> str:
 
 def _work_of(model: Any) -> float:
     """The seconds that the stand-in would take in one process, from the plan's calls."""
-    planning, latent = engine("sampling.prepare"), torch.zeros(1, 16, LATENTS, 1, 1)
-    start = engine("editing.hand_over").Start(latent, latent, None)
+    planning, latent = engine("run.prepare"), torch.zeros(1, 16, LATENTS, 1, 1)
+    start = engine("timeline.hand_over").Start(latent, latent, None)
     layout = planning.layout_of(model, [latent.shape], [])
     plan = planning.prepare(model, layout, {"positive": []}, [1.0, 0.0], start, [])
     return STEPS * SECONDS_PER_LATENT * sum(len(call.latents) for call in plan.windows)

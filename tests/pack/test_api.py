@@ -46,7 +46,7 @@ def test_every_input_has_a_tooltip_and_a_place_on_the_help_page(schema):
     assert schema.search_aliases
 
 
-LAYERS = ("ui", "sampling", "editing", "video", "models", "method")
+LAYERS = ("ui", "run", "bands", "timeline", "video", "models", "plan", "paper")
 
 
 def imports(file):
@@ -68,5 +68,5 @@ def test_imports_run_down_the_layers(layer):
         for name in imports(file):
             if name.startswith("diffvf"):
                 assert name.startswith(allowed), (file, name)
-            elif layer == "method":
+            elif layer in ("plan", "paper"):
                 assert name.split(".")[0] in {*sys.stdlib_module_names, "torch"}, (file, name)

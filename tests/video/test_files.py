@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.files import LosslessVAE, Played, encode, error, saved
 
-from diffvf.engine.method.marks import Marked
 from diffvf.engine.video.history import History, history_of
+from diffvf.engine.video.marks import Marked
 from diffvf.engine.video.timing import Timing
 from lab import footage, vaes
 from lab.footage import Footage, tone

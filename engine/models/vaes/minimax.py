@@ -7,8 +7,8 @@ import torch
 from einops import rearrange
 from torch import Tensor
 
-from ...method.slices import along, lengthened
-from ...method.timebase import Timebase
+from ...paper.slices import along, lengthened
+from ...plan.timebase import Timebase
 from ..minimax import FPS, TIMEBASE
 from .overlap import chunks, flagging_last
 from .stream import Carried

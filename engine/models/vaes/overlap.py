@@ -7,7 +7,7 @@ from itertools import chain, islice, pairwise
 import torch
 from torch import Tensor
 
-from ...method.slices import along
+from ...paper.slices import along
 
 
 def chunks(items: Iterable[Tensor], size: int, axis: int, first: int = 0) -> Iterator[Tensor]:

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, override
 import comfy.model_management
 from torch import Tensor
 
-from ...method.timebase import Timebase
+from ...plan.timebase import Timebase
 from .overlap import Overlap
 
 Pieces = Generator[Tensor]  # to be closed, if they are not all taken

@@ -1,1 +1,0 @@
-"""The method: settings, plans, noise and fusion. Needs torch, but not ComfyUI."""

@@ -1,0 +1,1 @@
+"""Settings, presets, time, and the plan of a run as plain data. Needs no ComfyUI."""

@@ -1,0 +1,176 @@
+"""How Diff-VF attaches to a model, and the wrapper around each sampler that uses that model."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import torch
+from comfy.model_management import InterruptProcessingException
+from comfy.model_patcher import create_model_options_clone
+from comfy.patcher_extension import WrappersMP, add_wrapper_with_key
+from torch import Tensor
+
+from ..models.family import NamedConds, all_conds
+from ..models.table import family_of
+from ..plan.plan import Plan
+from ..plan.settings import Settings
+from ..timeline.hand_over import Start, handed_on, received
+from ..timeline.sharing import inheriting
+from .events import Listener
+from .executors.team import Team
+from .hybrid_noise import with_hybrid_noise
+from .other_patches import refuse_context_windows, refuse_hidden_timelines
+from .prepare import (
+    KEY,
+    LISTENER,
+    keyframes_of,
+    layout_of,
+    levels_of,
+    prepare,
+    with_lines_said_once,
+)
+from .resume.replay import Replay, name_of_run
+from .run import Run
+from .staging import Staged, staged
+from .version import require_supported_host
+
+
+def patched(model: Any, listener: Callable[..., Listener], **parts: Any) -> Any:
+    """A clone of `model` whose Settings have `parts` replaced. Each run makes a `listener`."""
+    require_supported_host()
+    family_of(model.model)
+    refuse_context_windows(model.model_options)
+    clone = model.clone()
+    clone.model_options[KEY] = replace(clone.model_options.get(KEY, Settings()), **parts)
+    clone.model_options[LISTENER] = listener
+    clone.remove_wrappers_with_key(WrappersMP.OUTER_SAMPLE, KEY)
+    clone.add_wrapper_with_key(WrappersMP.OUTER_SAMPLE, KEY, sample)
+    return clone
+
+
+def sample(
+    executor: Any,
+    noise: Tensor,
+    latent: Tensor,
+    sampler: Any,
+    sigmas: Tensor,
+    mask: Tensor | None,
+    callback: Any,
+    disable_pbar: bool = False,
+    seed: int | None = None,
+    *,
+    latent_shapes: Sequence[torch.Size],
+    **kwargs: Any,
+) -> Tensor:
+    """The OUTER_SAMPLE wrapper. Another wrapper may call it more than once."""
+    guider = executor.class_obj
+    refuse_context_windows(guider.model_options)
+    if len(sigmas) < 2:  # no steps, as after a split at the very end
+        given = (noise, latent, sampler, sigmas, mask, callback, disable_pbar, seed)
+        return executor(*given, latent_shapes=latent_shapes, **kwargs)
+    inputs, planner = _arranged(guider, latent_shapes, Start(noise, latent, mask), sigmas.tolist())
+    start, layout = inputs.start, inputs.layout
+    listener = guider.model_options[LISTENER](guider.model_patcher, seed)
+    run = Run(planner, inputs, Team(guider), listener)
+    run.replay = _replay(guider, run.plan, inputs, sampler, sigmas, seed)
+    callback = _watching(run, inputs, callback)
+    noise, sampler = with_hybrid_noise(run.plan, layout, start.noise, sampler)
+    start = replace(start, noise=noise)
+    if run.guidance:
+        sampler, sigmas = run.guidance.sampler(sampler), run.guidance.respaced(sigmas)
+
+    def proceed(own: Start) -> Tensor:
+        given = (own.noise, own.latent, sampler, sigmas, own.mask, callback, disable_pbar, seed)
+        return executor(*given, latent_shapes=list(layout.shapes), **kwargs)
+
+    masked = start.mask is not None and "denoise_mask_function" not in guider.model_options
+    with _hooked(guider, run, inputs.conds):
+        keeps = masked and (run.plan.splits or start.keeps_ranges)
+        result = _keeping_clean(start, proceed) if keeps else proceed(start)
+    if run.replay:
+        run.listener.recorded(run.replay.store.folder)
+    return handed_on(inputs.restored(result), start, inputs.original, run.plan)
+
+
+def _arranged(
+    guider: Any, shapes: Sequence[torch.Size], start: Start, sigmas: Sequence[float]
+) -> tuple[Staged, Callable[..., Plan]]:
+    """The sampler's inputs with all that is on the timeline worked in, and what plans them."""
+    patcher = guider.model_patcher
+    every_cond = all_conds(guider.conds)
+    layout = layout_of(patcher, shapes, every_cond)
+    start = received(start, layout, levels_of(patcher, sigmas)[0])
+    keyframes = keyframes_of(every_cond, start, layout)
+    conds = with_lines_said_once(patcher, layout, guider.conds, sigmas, start, keyframes)
+    conds = {name: inheriting(own, layout.family) for name, own in conds.items()}
+    inputs = staged(patcher, layout, conds, start, keyframes)
+    given = (inputs.layout, inputs.conds, sigmas, inputs.start, keyframes)
+    return inputs, partial(prepare, patcher, *given)
+
+
+def _replay(
+    guider: Any, plan: Plan, inputs: Staged, sampler: Any, sigmas: Tensor, seed: int | None
+) -> Replay | None:
+    if not (resume := plan.settings.resume):
+        return None
+    name = name_of_run(guider, plan, inputs.start, inputs.conds, sampler, sigmas, seed)
+    replay = Replay(name, resume)
+    replay.require_room(len(sigmas) - 1, guider, inputs.start.latent)
+    return replay
+
+
+def _watching(run: Run, inputs: Staged, callback: Any) -> Callable[..., None]:
+    """An audition ends as a cancel does, so that nothing after the sampler runs."""
+    resume = run.plan.settings.resume
+    audition_steps = resume.audition_steps if resume else 0
+
+    def stepped(step: int, x0: Tensor, x: Tensor, steps: int) -> None:
+        run.listener.stepped(step, inputs.layout.video(x0))
+        if callback:
+            callback(step, inputs.restored(x0), inputs.restored(x), steps)
+        if audition_steps and step + 1 >= min(audition_steps, steps):
+            raise InterruptProcessingException
+
+    return stepped
+
+
+@contextmanager
+def _hooked(guider: Any, run: Run, conds: NamedConds) -> Iterator[None]:
+    """The run's other hooks go into a copy of the options, so that none outlives it."""
+    original = guider.model_options, guider.conds
+    options = {**create_model_options_clone(guider.model_options), "context_handler": run}
+    if run.plan.splits:
+        run.layout.require_windowable()
+        refuse_hidden_timelines(guider.model_patcher, options)
+        add_wrapper_with_key(WrappersMP.PREPARE_SAMPLING, KEY, run.memory.reserve, options, True)
+    add_wrapper_with_key(WrappersMP.SAMPLER_SAMPLE, KEY, run.start, options, True)
+    guider.model_options, guider.conds = options, _copied(conds)
+    try:
+        with run.team:
+            working_memory = run.needs.device - guider.model_patcher.model_size()
+            run.team.gather(run.plan, run.layout, working_memory)
+            yield
+    finally:
+        guider.model_options, guider.conds = original
+
+
+def _keeping_clean(start: Start, proceed: Callable[[Start], Tensor]) -> Tensor:
+    """What a mask keeps goes from sampler to sampler clean, and returns bit for bit.
+
+    ComfyUI would hand it on noisy, and the next sampler would keep that. So a later sampler noises
+    it afresh.
+    """
+    assert start.mask is not None
+    kept, noise = start.mask == 0, start.noise
+    if not noise.any():
+        drawn = torch.randn(noise.shape, generator=torch.Generator().manual_seed(0))
+        noise = drawn.to(noise) * kept.to(noise.device)
+    result = proceed(replace(start, noise=noise))
+    return torch.where(kept.to(result.device), start.latent.to(result), result)
+
+
+def _copied(conds: NamedConds) -> NamedConds:
+    """ComfyUI goes on to process its conds in place."""
+    return {name: [dict(cond) for cond in entries] for name, entries in conds.items()}

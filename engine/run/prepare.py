@@ -1,0 +1,158 @@
+"""From what a sampler was given to its plan. It needs no weights, so the preview uses it too."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from comfy.model_base import BaseModel
+from torch import Tensor
+
+from ..models.family import IMAGE_KEYS, Cond, Family, NamedConds, all_conds
+from ..models.keyframes import way_of
+from ..models.layout import Layout
+from ..models.levels import is_flow, noise_level
+from ..models.table import family_of, with_its_sound
+from ..plan.parts import Part
+from ..plan.plan import Job, Plan
+from ..plan.planning import make_plan
+from ..plan.settings import Settings
+from ..timeline import dialogue, spans
+from ..timeline.hand_over import Start
+from ..timeline.keyframes import Placed, placed
+from ..timeline.sharing import require_pictures_seen
+from . import schedule, source
+from .other_patches import obstacle_to_bands
+
+KEY = "diffvf"  # of the Settings in a model's options, and of our wrappers
+LISTENER = "diffvf_listener"
+SOUND_SLACK = 0.35  # in seconds: a length is rounded to whole latents
+
+
+def levels_of(patcher: Any, sigmas: Sequence[float]) -> list[float]:
+    schedule.require_finite(sigmas)
+    model_sampling = patcher.get_model_object("model_sampling")
+    return [noise_level(model_sampling, sigma) for sigma in sigmas[schedule.unpadded(sigmas)]]
+
+
+def layout_of(patcher: Any, shapes: Sequence[Any], conds: Sequence[Cond]) -> Layout:
+    family = with_its_sound(family_of(patcher.model), patcher.model, shapes)
+    layout = Layout.of(family, shapes, conds)
+    settings: Settings = patcher.model_options[KEY]
+    loops = any(own and own.loop for own in (settings.long_video, settings.windows))
+    return layout.looped() if loops else layout
+
+
+def rate_of(conds: Sequence[Cond], start: Start, layout: Layout) -> float:
+    return spans.typed_fps(conds) or start.fps or layout.fps
+
+
+def keyframes_of(conds: Sequence[Cond], start: Start, layout: Layout) -> list[Placed]:
+    found = placed(conds, layout.family, layout.length, rate_of(conds, start, layout))
+    free = layout.free(start.mask) if found else []
+    for own in found:
+        if not free[own.latent]:
+            raise ValueError(
+                f"The keyframe at {own.keyframe.seconds:g} s lies in a part of the video that is "
+                "kept, or that already has a picture. Move it, or remove it."
+            )
+    return found
+
+
+def with_lines_said_once(
+    patcher: Any,
+    layout: Layout,
+    conds: NamedConds,
+    sigmas: Sequence[float],
+    start: Start,
+    keyframes: Sequence[Placed],
+) -> NamedConds:
+    """A model that sees the whole video at once needs no help with that."""
+    has_lines = any(spans.LINE_KEY in cond for cond in all_conds(conds))
+    if not (layout.family.audio and has_lines):
+        return conds
+    plan = prepare(patcher, layout, conds, sigmas, start, keyframes)
+    if plan.geometry.window >= layout.length:
+        return conds
+    return {
+        name: dialogue.said_once(own, layout.frames, plan.job.fps) for name, own in conds.items()
+    }
+
+
+def prepare(
+    patcher: Any,
+    layout: Layout,
+    conds: NamedConds,
+    sigmas: Sequence[float],
+    start: Start,
+    keyframes: Sequence[Placed],
+    obstacle: str | None = None,
+) -> Plan:
+    settings: Settings = patcher.model_options[KEY]
+    guidance, family, mask = settings.guidance, layout.family, start.mask
+    # A mask function, as in Differential Diffusion, may free latents that the mask keeps.
+    free = layout.free(None if "denoise_mask_function" in patcher.model_options else mask)
+    every_cond = all_conds(conds)
+    fps = rate_of(every_cond, start, layout)
+    shown = tuple(own.latent for own in keyframes)
+    job = Job(
+        family,
+        is_flow(patcher.get_model_object("model_sampling")),
+        _parts(conds, layout, fps, keyframes),
+        levels_of(patcher, sigmas),
+        fps,
+        kept=frozenset(latent for latent in range(layout.length) if not free[latent]),
+        redraws=start.redraws,
+        inpaints=start.inpaints,
+        has_image=any(IMAGE_KEYS & cond.keys() for cond in every_cond),
+        kept_look_noisy=type(patcher.model).scale_latent_inpaint is BaseModel.scale_latent_inpaint,
+        source_is_enough=not guidance or source.is_enough(guidance.source, layout, mask),
+        given=frozenset(layout.given(every_cond, mask).union(shown)),
+        prompts_share_a_pass=all(spans.differ_only_in_text(own, family) for own in conds.values()),
+        keyframes=shown,
+        recut=bool(keyframes) and way_of(family.name).recut,
+        notes=tuple(_short_sound(every_cond, layout, mask, fps)),
+        obstacle=obstacle or _obstacle(patcher, family, every_cond, mask),
+    )
+    plan = make_plan(settings, job)
+    if plan.splits:
+        schedule.require_progress(job.levels)
+    return plan
+
+
+def _parts(
+    conds: NamedConds, layout: Layout, fps: float, keyframes: Sequence[Placed]
+) -> list[Part]:
+    parts = spans.parts(conds, layout.family.timebase, layout.length, fps)
+    for own in conds.values():
+        require_pictures_seen(own, parts, layout, fps)
+    if not (keyframes and way_of(layout.family.name).restarts):
+        return parts
+    opening = {own.latent for own in keyframes if own.opens}
+    return [replace(part, opened=part.shot.start in opening) for part in parts]
+
+
+def _short_sound(
+    conds: Sequence[Cond], layout: Layout, mask: Tensor | None, fps: float
+) -> Iterator[str]:
+    """Speech that the model follows, or a track that a mask keeps."""
+    family = layout.family
+    lengths = [frames / fps for cond in conds if (frames := family.speech_frames(cond))]
+    if layout.audio and mask is not None and not layout.unpack(mask)[1].any():
+        lengths.append(layout.sound_seconds)
+    if lengths and (seconds := max(lengths)) < layout.frames / fps - SOUND_SLACK:
+        yield (
+            f"The supplied sound ends at {seconds:.1f} s, and the video at "
+            f"{layout.frames / fps:.1f} s. Shorten the video, or supply more sound."
+        )
+
+
+def _obstacle(
+    patcher: Any, family: Family, conds: Sequence[Cond], mask: Tensor | None
+) -> str | None:
+    """Why attention cannot be in bands, as far as can be told before sampling."""
+    for cond in conds:
+        if "area" in cond:
+            return "a prompt has an area, which ComfyUI crops out of each call"
+        if reason := family.obstacle(cond, mask):
+            return reason
+    return obstacle_to_bands(patcher, family)
