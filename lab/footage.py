@@ -11,6 +11,7 @@ import numpy
 
 SAMPLE_RATE = 48_000
 TICK = Fraction(1, 60_000)
+TAKE_CRF = ("h264", "hevc", "libvpx-vp9")
 
 
 def picture(frame: int, width: int, height: int) -> numpy.ndarray:
@@ -43,7 +44,8 @@ class Footage:
 
     def write(self, path: Path) -> Path:
         with av.open(path, "w", options=self.options) as container:
-            video: Any = container.add_stream(self.codec, self.rate, {"crf": "10", "bf": "0"})
+            quality = {"crf": "10"} if self.codec in TAKE_CRF else {}
+            video: Any = container.add_stream(self.codec, self.rate, {**quality, "bf": "0"})
             video.width, video.height, video.pix_fmt = self.width, self.height, self.pixels
             if self.times:
                 video.codec_context.time_base = TICK

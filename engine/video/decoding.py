@@ -44,8 +44,7 @@ def decoded(
     job = _Decoding(video.as_subclass(Tensor), stream, history, latent.get(KEY), fps, frames)
     tracks: list[sound.Track]
     if audio:
-        given = sound.Waveform(audio["waveform"][0].cpu(), audio["sample_rate"])
-        tracks = [given.until(job.seconds).track]
+        tracks = [sound.Waveform.of(audio).until(job.seconds).track]
     else:
         tracks = job.tracks(sound_latents, audio_vae)
     return within_memory(lambda own: job.write(own, tracks, crf), stream)

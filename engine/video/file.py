@@ -48,7 +48,9 @@ class VideoFile:
         with self.container() as container:
             stream = self._stream(container)
             self.stored_size = sorted((stream.width, stream.height))
-            self.tick, self.nominal_rate = stream.time_base, stream.guessed_rate or USUAL_RATE
+            # From PyAV 19 on, its rationals are not Fractions.
+            self.tick = Fraction(stream.time_base)
+            self.nominal_rate = Fraction(stream.guessed_rate or USUAL_RATE)
             self.sound_tracks = [own.index for own in container.streams.audio if own.codec_context]
             self._look_at_first_frame(container, stream)
 

@@ -45,7 +45,7 @@ class Picture:
     @classmethod
     def of(cls, frame: Any, stream: Any) -> Picture:
         width, height, codec = frame.width, frame.height, stream.codec_context
-        aspect = stream.sample_aspect_ratio or Fraction(1)
+        aspect = Fraction(stream.sample_aspect_ratio or 1)
         if TRANSPOSE in turns_of(frame):
             width, height, aspect = height, width, 1 / aspect
         deep = max(component.bits for component in frame.format.components) > 8

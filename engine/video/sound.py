@@ -10,7 +10,6 @@ from typing import Any
 
 import av
 import torch
-import torchaudio
 from torch import Tensor
 
 from .file import VideoFile
@@ -33,16 +32,34 @@ class Waveform:
     samples: Tensor  # [channels, time]
     rate: int
 
+    @classmethod
+    def of(cls, audio: dict[str, Any]) -> Waveform:
+        """From an AUDIO. Of channels that fit no usual layout, the first two are kept."""
+        samples = audio["waveform"][0].cpu()
+        return cls(samples if len(samples) in LAYOUTS else samples[:2], audio["sample_rate"])
+
+    @property
+    def layout(self) -> str:
+        return LAYOUTS[len(self.samples)]
+
+    def blocks(self) -> Iterator[Tensor]:
+        """A second at a time."""
+        starts = range(0, self.samples.shape[1], self.rate)
+        return (self.samples[:, start : start + self.rate] for start in starts)
+
     def at(self, rate: int) -> Waveform:
-        return Waveform(torchaudio.functional.resample(self.samples, self.rate, rate), rate)
+        resampler = av.AudioResampler("fltp", self.layout, rate)
+        frames = chain(_frames(self.blocks(), self.rate, self.layout), [None])
+        resampled = chain.from_iterable(map(resampler.resample, frames))
+        blocks = [torch.from_numpy(frame.to_ndarray()) for frame in resampled]
+        return Waveform(torch.cat([self.samples[:, :0], *blocks], 1), rate)
 
     def until(self, seconds: float) -> Waveform:
         return Waveform(self.samples[:, : math.ceil(seconds * self.rate)], self.rate)
 
     def track(self, container: Any) -> Iterator[Any]:
-        own = self.at(_aac_rate(self.rate))
-        samples = own.samples if len(own.samples) in LAYOUTS else own.samples[:2]
-        return _encoded(container, samples.split(own.rate, 1), own.rate, LAYOUTS[len(samples)])
+        rate = _aac_rate(self.rate)
+        return _encoded(container, self.at(rate).blocks(), rate, self.layout)
 
 
 def tracks_of(file: VideoFile) -> list[Track]:
@@ -124,14 +141,13 @@ def _encoded(container: Any, blocks: Iterable[Tensor], rate: int, layout: str) -
     stream = container.add_stream("aac", rate=rate, layout=layout)
     bits = min(BITS_PER_CHANNEL, MOST_BITS_PER_SAMPLE * rate)
     stream.bit_rate = bits * stream.layout.nb_channels
+    return chain.from_iterable(map(stream.encode, chain(_frames(blocks, rate, layout), [None])))
 
-    def packets() -> Iterator[Any]:
-        written = 0
-        for block in blocks:
-            frame = av.AudioFrame.from_ndarray(block.float().contiguous().numpy(), "fltp", layout)
-            frame.sample_rate, frame.time_base, frame.pts = rate, Fraction(1, rate), written
-            written += frame.samples
-            yield from stream.encode(frame)
-        yield from stream.encode(None)
 
-    return packets()
+def _frames(blocks: Iterable[Tensor], rate: int, layout: str) -> Iterator[av.AudioFrame]:
+    written = 0
+    for block in blocks:
+        frame = av.AudioFrame.from_ndarray(block.float().contiguous().numpy(), "fltp", layout)
+        frame.sample_rate, frame.time_base, frame.pts = rate, Fraction(1, rate), written
+        written += frame.samples
+        yield frame

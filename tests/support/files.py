@@ -40,6 +40,7 @@ class Played:
             self.aspect = stream.sample_aspect_ratio
             self.seconds = container.duration / av.time_base
             self.tracks = [track.codec_context.name for track in container.streams.audio]
+            self.channels = [track.channels for track in container.streams.audio]
         self.frames = frames
         self.pixels = numpy.stack([own.to_ndarray(format="rgb24") for own in frames]).astype(float)
 

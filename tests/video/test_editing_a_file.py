@@ -164,6 +164,27 @@ def test_given_sound_replaces_the_files(before, tmp_path):
     assert numpy.abs(after.sound[:95000] + before.sound[:95000]).mean() < 0.005
 
 
+@pytest.mark.parametrize(
+    ("rate", "channels", "written"),
+    [(37800, 1, 1), (50000, 2, 2), (192000, 3, 2), (37800, 6, 6), (50000, 8, 8), (48000, 8, 8)],
+)
+def test_given_sound_keeps_its_pitch_and_timing_at_any_rate(rate, channels, written, tmp_path):
+    def wave(rate):
+        time = torch.arange(3 * rate) / rate
+        return 0.1 * torch.sin(2 * torch.pi * (200 + 100 * time) * time)
+
+    waveform = torch.zeros(1, channels, 3 * rate)
+    waveform[0, 0] = wave(rate)
+    after = saved(empty(7), tmp_path, audio={"waveform": waveform, "sample_rate": rate}, fps=10.0)
+    assert after.channels == [written] and abs(len(after.sound) - 120_000) < 1100
+    assert numpy.corrcoef(after.sound[:120_000], wave(48000)[:120_000])[0, 1] > 0.999
+
+
+def test_given_sound_may_be_empty(tmp_path):
+    audio = {"waveform": torch.zeros(1, 2, 0), "sample_rate": 50000}
+    assert len(saved(empty(3), tmp_path, audio=audio, fps=8.0).pixels) == 9
+
+
 def test_a_batch_plays_one_video_after_another(tmp_path):
     assert len(saved(empty(3, batch=2), tmp_path, fps=8.0).pixels) == 18
 
