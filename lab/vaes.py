@@ -1,5 +1,6 @@
 """ComfyUI's own VAE classes with random weights, at a small width or at their real one."""
 
+import importlib
 import json
 from collections.abc import Callable
 from functools import partial
@@ -17,6 +18,7 @@ from comfy.ldm.minimax.vae import MiniMaxH3VideoVAE, ViT3DDecoder
 from comfy.ldm.models.autoencoder import AutoencoderKL, AutoencodingEngine
 from comfy.ldm.wan import vae as wan21
 from comfy.ldm.wan import vae2_2 as wan22
+from comfy.taesd.taehv import TAEHV
 
 HALVES_TIME = [False, True, True]
 
@@ -80,6 +82,28 @@ def ltx(width: int = 8, version: int = 2, **changes: Any) -> Any:
     config |= {"encoder_base_channels": width, "decoder_base_channels": width}
     weights = fill(VideoVAE(config=config)).state_dict()
     return comfy.sd.VAE(weights, metadata={"config": json.dumps({"vae": config})})
+
+
+def ltx_diffusion(width: int = 8) -> Any:
+    """LTX-2.5's, with its real reach in time. ComfyUI 0.30.0 does not have it."""
+    module = importlib.import_module("comfy.ldm.lightricks.vae.na_diffusion_decoder")
+    config = module.LTX_24_VAE_CONFIG
+    decoder = {
+        "head_dim": 2 * width,
+        "stage_channels": [width * times for times in (16, 8, 4, 4, 2)],
+        "stage5_kernel": [11, 3, 3],
+    }
+    config = config | {
+        "encoder": config["encoder"] | {"base_channels": width},
+        "decoder": config["decoder"] | decoder,
+    }
+    weights = fill(module.CausalDiffusionVAE(config)).state_dict()
+    return comfy.sd.VAE(weights, metadata={"config": json.dumps({"vae": config})})
+
+
+def tiny(channels: int) -> Any:
+    """The latent's channels say which: 16 is taew2_1, 24 taeh3, 48 taew2_2 and 128 taeltx."""
+    return comfy.sd.VAE(fill(TAEHV(channels)).state_dict())
 
 
 def minimax(width: int = 32) -> Any:

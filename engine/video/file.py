@@ -137,7 +137,7 @@ class VideoFile:
                         f"{self.name} has more than {MAX_FRAMES} frames, which is Diff-VF's "
                         "limit. Take a part of it with Trim Video."
                     )
-        if end < declared - max(SLACK_SECONDS, 2 / self.nominal_rate):
+        if end < declared - max(SLACK_SECONDS, float(2 / self.nominal_rate)):
             raise ValueError(self._cut_off(end, declared))
         return times
 

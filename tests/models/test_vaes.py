@@ -2,6 +2,7 @@
 
 from functools import cache, partial
 
+import comfy.latent_formats
 import pytest
 import torch
 from hypothesis import given
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 
 from diffvf.engine.models.vaes.overlap import Overlap
 from diffvf.engine.models.vaes.sound import SoundStream
-from diffvf.engine.models.vaes.stream import Stream
+from diffvf.engine.models.vaes.stream import Stream, Tiled, Windowed
 from diffvf.engine.models.vaes.table import stream_for
 from lab import footage, vaes
 from lab.bench.meters import peak_bytes
@@ -73,7 +74,7 @@ def test_cogvideo_is_exact_up_to_its_trained_length(count):
         ("HunyuanVideo", stream_for),
         ("HunyuanVideo 1.5", stream_for),
         ("CogVideoX", stream_for),
-        ("CogVideoX", Stream),  # as a VAE that has no stream of its own
+        ("CogVideoX", Windowed),  # in the place of Mochi's and Cosmos's, which have one size
     ],
 )
 def test_a_vae_that_looks_at_the_whole_video_has_no_seam(name, make_stream):
@@ -84,6 +85,76 @@ def test_a_vae_that_looks_at_the_whole_video_has_no_seam(name, make_stream):
     assert (encoded(stream, pixels) - latents).std() < 0.2 * latents.std()
     errors = (decoded(stream, latents) - vae.decode(latents)[0]).square().mean((1, 2, 3)).sqrt()
     assert errors.max() < 0.1 and errors.diff().abs().max() < 0.03
+
+
+needs_taeh3 = pytest.mark.skipif(
+    comfy.latent_formats.MiniMaxH3Video.taesd_decoder_name is None, reason="ComfyUI lacks taeh3"
+)
+
+
+@pytest.mark.parametrize(
+    ("channels", "side", "frames"),
+    [(16, 8, 165), (48, 16, 165), (128, 32, 329), pytest.param(24, 16, 141, marks=needs_taeh3)],
+)
+def test_a_tiny_vae_in_windows_is_the_whole_one(channels, side, frames):
+    vae = vaes.tiny(channels)
+    stream = stream_for(vae)
+    pixels = images(stream, 42, side)
+    latents = vae.encode(pixels)
+    assert len(pixels) == frames and len(list(stream.decode(latents))) > 1
+    torch.testing.assert_close(encoded(stream, pixels), latents, atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(decoded(stream, latents), vae.decode(latents)[0], atol=1e-4, rtol=0)
+
+
+def test_ltx_2_5_is_encoded_exactly_and_decoded_without_a_seam():
+    pytest.importorskip("comfy.ldm.lightricks.vae.na_diffusion_decoder")
+    vae = vaes.ltx_diffusion()
+    vae.first_stage_model.decoder.conv_in_x_t.weight.zero_()  # its noise depends on the length
+    stream = stream_for(vae)
+    pixels = images(stream, 37, side=32)
+    latents = vae.encode(pixels)
+    torch.testing.assert_close(encoded(stream, pixels), latents, atol=1e-4, rtol=1e-4)
+    assert len(list(stream.decode(latents))) > 1
+    assert (decoded(stream, latents) - vae.decode(latents)[0]).abs().mean((1, 2, 3)).max() < 0.01
+
+
+def as_unknown(network):
+    network.__class__ = type("Unknown", (type(network),), {})
+
+
+@pytest.mark.parametrize("count", [1, 5, 7, 10])
+def test_another_decoder_for_minimax_h3_gets_the_whole_shot(count):
+    """As Sol-H3-VAE's. A shot before a cut has a multiple of five latents."""
+    vae = vaes.minimax()
+    as_unknown(vae.first_stage_model.decoder)
+    latents = torch.randn(1, 24, count, 2, 2)
+    (frames,) = stream_for(vae).decode(latents)
+    assert len(frames) == {1: 1, 5: 17, 7: 22, 10: 34}[count]
+    expected = decoded(stream_for(vae_named("MiniMax H3")), latents)
+    torch.testing.assert_close(frames.cpu(), expected, atol=1e-4, rtol=0)
+
+
+def test_an_unknown_vae_gives_what_its_own_methods_give():
+    vae = vaes.hunyuan()
+    as_unknown(vae.first_stage_model.decoder)
+    stream = stream_for(vae)
+    pixels = images(stream, 37)
+    latents = vae.encode(pixels)
+    assert torch.equal(encoded(stream, pixels), latents)
+    assert torch.equal(decoded(stream, latents), vae.decode(latents)[0])
+
+
+def test_an_unknown_vae_that_declares_the_wrong_compression_is_refused():
+    stream = Stream(vaes.tiny(128))
+    with pytest.raises(ValueError, match="3 latents with 17 frames of 32×32, and declares 9 "):
+        encoded(stream, images(stream, 5, side=32))
+    with pytest.raises(ValueError, match=r"9 frames of 32×32, and declares 5 frames of 16×16\. Co"):
+        decoded(stream, torch.zeros(1, 128, 2, 1, 1))
+
+
+def test_cogvideo_in_tiles_has_no_spare_frames():
+    vae, latents = vae_named("CogVideoX"), torch.randn(1, 16, 4, 2, 2)
+    assert len(vae.decode(latents)[0]) == 16 and len(decoded(Tiled(vae), latents)) == 13
 
 
 def decoding_peaks(name, *lengths):

@@ -1,4 +1,4 @@
-"""The VAE of LTX-Video and LTX-2. Its layers keep their own state, until they are told the end."""
+"""The VAEs of LTX. Their convolutions keep their own state, until they are told the end."""
 
 import copy
 import threading
@@ -11,11 +11,12 @@ from comfy.ldm.lightricks.vae.causal_video_autoencoder import mark_conv3d_ended,
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
-from .overlap import chunks, flagging_last
-from .stream import Carried, Pieces
+from .overlap import Overlap, chunks, flagging_last
+from .stream import Carried, Pieces, Stream
 
 CHUNK_PIXELS = 4_000_000  # frames go to the encoder in twos, fours or more, to about this many
 FRAMES_AT_ONCE = 16  # in any block of the decoder, which takes fewer where they are large
+DIFFUSION_TILE = 512  # in pixels, the default of VAE Decode (Tiled)
 
 
 def _compact(layer: Any, *_: Any) -> None:
@@ -102,3 +103,14 @@ class LTX(Carried):
                 x = network.per_channel_statistics.un_normalize(self._on_device(chunk))
                 pixels = path.pixels(decoder.conv_in(x, causal=decoder.causal), last)
                 yield from map(self._to_images, pixels)
+
+
+class LTXDiffusion(LTX):
+    """LTX-2.5 has the same encoder. Its decoder attends to nearby pixels, earlier and later."""
+
+    overlap = Overlap(size=25, stride=15, lead_in=4, fade=2)
+    decode = Stream.decode
+
+    @override
+    def _decode(self, samples: Tensor) -> Tensor:
+        return self._decode_in_tiles(samples, DIFFUSION_TILE)

@@ -11,7 +11,7 @@ from ...paper.slices import along, lengthened
 from ...plan.timebase import Timebase
 from ..minimax import FPS, TIMEBASE
 from .overlap import chunks, flagging_last
-from .stream import Carried
+from .stream import Carried, Stream
 
 CLIP_LATENTS, CLIP_FRAMES = TIMEBASE.grid, sum(TIMEBASE.pattern)
 TAIL_LATENTS = TIMEBASE.remainder  # of the next clip, which the decoder sees too
@@ -62,3 +62,9 @@ class MiniMax(Carried):
         x = x * _per_channel(network.latents_std, x) + _per_channel(network.latents_mean, x)
         clip, tail = network._adaptive_decode(x).tensor_split([PADDING + CLIP_FRAMES], 2)
         return clip[:, :, PADDING:], tail[:, :, PADDING:].clone()
+
+
+class MiniMaxOtherDecoder(MiniMax):
+    """The same encoder with a decoder such as Sol-H3-VAE's, which takes the whole video at once."""
+
+    decode = Stream.decode

@@ -2,18 +2,24 @@
 
 from typing import Any
 
-from . import cogvideo, hunyuan, ltx, minimax, wan
-from .stream import Stream
+from . import cogvideo, hunyuan, ltx, minimax, tiny, wan
+from .stream import Stream, Windowed
 
-# By the module of the decoder's class, which tells apart the VAEs that share a wrapper.
+# By the class of the decoder, since some VAEs share a wrapper, or else by that of the wrapper.
 STREAMS: dict[str, type[Stream]] = {
-    "comfy.ldm.wan.vae": wan.Wan21,
-    "comfy.ldm.wan.vae2_2": wan.Wan22,
-    "comfy.ldm.modules.diffusionmodules.model": hunyuan.Hunyuan,
-    "comfy.ldm.hunyuan_video.vae_refiner": hunyuan.Hunyuan15,
-    "comfy.ldm.lightricks.vae.causal_video_autoencoder": ltx.LTX,
-    "comfy.ldm.minimax.vae": minimax.MiniMax,
-    "comfy.ldm.cogvideo.vae": cogvideo.CogVideo,
+    "comfy.ldm.wan.vae.Decoder3d": wan.Wan21,
+    "comfy.ldm.wan.vae2_2.Decoder3d": wan.Wan22,
+    "comfy.ldm.modules.diffusionmodules.model.Decoder": hunyuan.Hunyuan,
+    "comfy.ldm.hunyuan_video.vae_refiner.Decoder": hunyuan.Hunyuan15,
+    "comfy.ldm.lightricks.vae.causal_video_autoencoder.Decoder": ltx.LTX,
+    "comfy.ldm.lightricks.vae.na_diffusion_decoder.CausalDiffusionVAE": ltx.LTXDiffusion,
+    "comfy.ldm.minimax.vae.ViT3DDecoder": minimax.MiniMax,
+    "comfy.ldm.minimax.vae.MiniMaxH3VideoVAE": minimax.MiniMaxOtherDecoder,
+    "comfy.ldm.cogvideo.vae.Decoder3D": cogvideo.CogVideo,
+    "comfy.ldm.genmo.vae.model.VideoVAE": Windowed,
+    "comfy.ldm.cosmos.vae.CausalContinuousVideoTokenizer": Windowed,
+    "comfy.ldm.seedvr.vae.VideoAutoencoderKLWrapper": Windowed,
+    "comfy.taesd.taehv.TAEHV": tiny.Tiny,
 }
 
 
@@ -25,8 +31,10 @@ def stream_for(vae: Any) -> Stream:
             "goes with the video model. A VAE for sound goes to audio_vae."
         )
     if vae.latent_dim == 2:
-        return Stream(vae)
-    return STREAMS.get(type(getattr(network, "decoder", None)).__module__, Stream)(vae)
+        return Windowed(vae)
+    kinds = type(getattr(network, "decoder", None)), type(network)
+    names = (f"{kind.__module__}.{kind.__name__}" for kind in kinds)
+    return next((STREAMS[name] for name in names if name in STREAMS), Stream)(vae)
 
 
 def is_for_sound(vae: Any) -> bool:
