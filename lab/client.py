@@ -47,6 +47,9 @@ class Client:
     def post(self, path: str, body: Any) -> requests.Response:
         return self.session.post(self.url + path, json=body, timeout=60)
 
+    def has(self, node_id: str) -> bool:
+        return node_id in self.get(f"/object_info/{node_id}").json()
+
     def defaults(self, node_id: str) -> dict[str, Any]:
         """The default of each widget that a node requires."""
         required = self.get(f"/object_info/{node_id}").json()[node_id]["input"]["required"]

@@ -24,11 +24,14 @@ FILE_NAMES = {
     r"(?<![a-z])svd(?![a-z])": "SVD_img2vid",
 }
 TIME_PATCHES = r"1[._]5"  # in the name of a CogVideoX file
-CONTEXT_WINDOWS = ("ContextWindowsManual", "WanContextWindowsManual", "LTXVContextWindows")
+CONTEXT_WINDOWS = (
+    *("ContextWindowsManual", "WanContextWindowsManual"),
+    *("LTXVContextWindows", "MiniMaxH3ContextWindows"),
+)
 # Nodes that leave a latent's length as it is.
 LATENT_NODES = ("LTXVConcatAVLatent", "LTXVSeparateAVLatent", "LTXVCropGuides")
 FIRST_FRAME_NODES = {"LTXVImgToVideoInplace"}
-UPSCALERS = ("LTXVLatentUpsampler",)
+UPSCALERS = ("LTXVLatentUpsampler", "MiniMaxH3LatentUpscaleWithModel")
 PROMPT_NODES = ("LTXVConditioning",)
 SCHEDULE_NODES = ("LTXVScheduler",)
 PIXELS_PER_LATENT = {"EmptyLTXVLatentVideo": 32}  # the latents whose size a scheduler reads

@@ -21,6 +21,8 @@ REFUSED = {
     "sampler, and cannot be windowed.",
     "WAN22_WanDancer": "WanDancer stretches its music over whatever it is given, and makes long "
     "videos with its own keyframe nodes, so it cannot be windowed.",
+    "WAN22_RelayVSR": "RelayVSR goes through a video of any length in chunks by itself, and cannot "
+    "be windowed.",
 }
 
 # Image models that keep a time axis of length 1. By the name of the class in supported_models.

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 
+from diffvf.engine.models import names
 from lab import server
 from lab.client import Graph
 from lab.compare import comparison as compare
@@ -201,6 +202,20 @@ def test_context_windows_gets_its_node_for_the_family(
     name, inputs = rival_node(client, compare.families()[family], frames)
     sizes = inputs["context_length"], inputs["context_overlap"]
     assert (name, *sizes, inputs.get("dim")) == (node_id, length, overlap, axis)
+
+
+def test_minimax_h3_gets_the_general_node_only_where_comfyui_lacks_its_own(client):
+    name, inputs = rival_node(client, compare.families()["MiniMaxH3"], 124, loop=True)
+    found = name, inputs["context_length"], inputs["context_overlap"], inputs.get("closed_loop")
+    if "MiniMaxH3ContextWindows" in client.get("/object_info").json():
+        assert found == ("MiniMaxH3ContextWindows", 124, 39, None)
+    else:
+        assert found == ("ContextWindowsManual", 37, 9, True)
+
+
+def test_the_preview_knows_every_context_windows_node_of_the_host(client):
+    stock = {name for name in client.get("/object_info").json() if "ContextWindows" in name}
+    assert stock and stock <= set(names.CONTEXT_WINDOWS)
 
 
 def test_missing_nodes_are_named(client, tmp_path):
