@@ -8,12 +8,14 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
+import av
 from comfy_api.latest import InputImpl, Types
 from PIL import Image
 
 from . import server, trial
 from .client import Client, Graph, Link
 from .context_windows import WAN_NODE, scaled
+from .footage import Footage
 from .toy import codec
 from .toy.degrade import blurred
 from .toy.models import HILLS
@@ -23,6 +25,8 @@ TOY = HILLS
 LATENTS = 4 * TOY.window
 FRAMES = trial.TIMEBASE.frames(LATENTS)
 SIZE = {"width": 64, "height": 64}
+CLIP_RATE = Fraction(24000, 1001)  # not the model's, so that the saved rate must be the file's
+TIMES = 3  # the clip's length, once it is extended
 
 
 class Demo(Graph):
@@ -42,8 +46,8 @@ class Demo(Graph):
             "DiffVFLongVideo", model=self.model, preset="balanced", window_frames=TOY.frames
         )
 
-    def sample(self, model: Link, latent: Link, denoise: float = 1.0) -> Link:
-        samples = self.add(
+    def sampled_latent(self, model: Link, latent: Link, denoise: float = 1.0) -> Link:
+        return self.add(
             "KSampler",
             model=model,
             positive=self.positive,
@@ -56,6 +60,9 @@ class Demo(Graph):
             scheduler="simple",
             denoise=denoise,
         )
+
+    def sample(self, model: Link, latent: Link, denoise: float = 1.0) -> Link:
+        samples = self.sampled_latent(model, latent, denoise)
         return self.add("VAEDecode", samples=samples, vae=self.vae)
 
     def save(self, name: str, *videos: Link) -> None:
@@ -67,7 +74,9 @@ class Demo(Graph):
                 "ImageStitch", image1=images, image2=other, direction="right", **stitch
             )
         large = self.add("ImageScaleBy", image=images, upscale_method="bicubic", scale_by=4.0)
-        video = self.add("CreateVideo", images=large, fps=float(FPS))
+        self.save_video(name, self.add("CreateVideo", images=large, fps=float(FPS)))
+
+    def save_video(self, name: str, video: Link) -> None:
         self.add("SaveVideo", video=video, filename_prefix=name, format="mp4", codec="auto")
 
 
@@ -119,6 +128,63 @@ def enhancement(seed: int, file: Path) -> Demo:
     return demo
 
 
+def write_clip(seed: int, file: Path) -> str:
+    """Writes one window of the lab's world, with a rising tone. Returns what its subject does."""
+    video, scenes = trial.true_videos(TOY, seed, TOY.window)
+    frames = (codec.to_pixels(video)[0] * 255).round().byte().contiguous().numpy()
+    count, height, width, _ = frames.shape
+    Footage(count, width, height, CLIP_RATE, draw=lambda n, *_: frames[n]).write(file)
+    return ACTIONS[scenes.action[0]]
+
+
+def extension(seed: int, file: Path, frames: int, action: str) -> Demo:
+    """The workflow that continues `file` until it has `frames`."""
+    demo = Demo(seed, action)
+    video = demo.add("LoadVideo", file=file.name)
+    latent = demo.add("DiffVFEncodeVideo", video=video, vae=demo.vae, short_side=SIZE["height"])
+    longer = demo.add(
+        "DiffVFKeepRanges",
+        model=demo.model,
+        latent=latent,
+        keep="0s-end",
+        fps=0.0,
+        length_frames=frames,
+    )
+    samples = demo.sampled_latent(demo.long_video(), longer)
+    demo.save_video("extended", demo.add("DiffVFDecodeVideo", samples=samples, vae=demo.vae))
+    return demo
+
+
+def _contents(file: Path) -> tuple[int, Fraction, list[bytes]]:
+    """A file's count of frames, its frame rate and the packets of its sound."""
+    with av.open(file) as container:
+        rate = container.streams.video[0].average_rate
+        frames = sum(1 for _ in container.decode(video=0))
+    with av.open(file) as container:
+        packets = container.demux(container.streams.audio) if container.streams.audio else ()
+        sound = [bytes(packet) for packet in packets if packet.size]
+    return frames, Fraction(rate.numerator, rate.denominator), sound
+
+
+def extend_a_clip(seed: int, base: Path, client: Client) -> Path:
+    """Returns the saved file, after checking its length, rate and sound against the clip's."""
+    clip = base / "input/clip.mp4"
+    action = write_clip(seed, clip)
+    frames, rate, sound = _contents(clip)
+    print(f"Extending a file with sound from {frames} frames to {TIMES * frames}", flush=True)
+    result = client.run(extension(seed, clip, TIMES * frames, action))
+    (saved,) = server.saved_files(base, result.outputs)
+    saved_frames, saved_rate, saved_sound = _contents(saved)
+    found = (
+        f"{saved.name} has {saved_frames} frames at {saved_rate} fps, and its sound "
+        f"{'is' if saved_sound == sound else 'is not'} the clip's"
+    )
+    if (saved_frames, saved_rate, saved_sound) != (TIMES * frames, rate, sound):
+        raise SystemExit(f"{found}. It should have {TIMES * frames} frames at {rate} fps.")
+    print(found, flush=True)
+    return saved
+
+
 def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser("dev.py demo", description=__doc__)
     parser.add_argument("--open", action="store_true", help="keep the server up and open a browser")
@@ -134,15 +200,13 @@ def main(arguments: list[str]) -> None:
             "a picture": from_image(options.seed, base / "input/start.png", client),
             "a small video file": enhancement(options.seed, base / "input/small.mp4"),
         }
-        outputs: list[dict[str, Any]] = []
+        files = [extend_a_clip(options.seed, base, client)]
         for source, graph in graphs.items():
             print(f"Making {FRAMES} frames from {source}; the model knows {TOY.frames}", flush=True)
-            outputs += client.run(graph).outputs.values()
-        shown = (file for output in outputs for file in output["images"])
-        files = [file for file in shown if file["type"] == "output"]
+            files += server.saved_files(base, client.run(graph).outputs)
         print("Saved (in the two comparisons, Diff-VF is left of Context Windows):")
-        for name in sorted(file["filename"] for file in files):
-            print(" ", base / "output" / name)
+        for file in files:
+            print(" ", file)
         if options.open:
             hint = "see Templates > diff-vf-lab. Ctrl+C stops it."
             print(f"ComfyUI is at {client.url}; {hint}", flush=True)

@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from . import PACK
 from .client import Client
@@ -35,6 +36,12 @@ def install_lab(base: Path) -> None:
         (base / folder).mkdir(parents=True, exist_ok=True)
     for file in PACK.glob("lab/toy/*.safetensors"):
         shutil.copy(file, base / "models/diffusion_models")
+
+
+def saved_files(base: Path, outputs: dict[str, dict[str, Any]]) -> list[Path]:
+    files = (file for output in outputs.values() for file in output.get("images", ()))
+    saved = (file for file in files if file["type"] == "output")
+    return [base / "output" / file["subfolder"] / file["filename"] for file in saved]
 
 
 def free_port() -> int:

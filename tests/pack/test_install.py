@@ -8,7 +8,6 @@ import sys
 import zipfile
 
 import pytest
-from support import site
 from support.files import Played
 
 from lab import PACK, demo, server
@@ -52,19 +51,15 @@ def test_the_wheel_holds_the_same_pack(wheel):
     assert names == {f"diffvf/{name}" for name in wanted}
 
 
-def test_the_wheel_makes_a_long_video_once_linked_into_custom_nodes(wheel, tmp_path):
+def test_the_wheel_extends_a_file_with_sound_once_linked_into_custom_nodes(wheel, tmp_path):
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall(tmp_path / "site-packages")
     server.install_lab(tmp_path)
     (tmp_path / "custom_nodes" / "diff-vf").symlink_to(tmp_path / "site-packages" / "diffvf")
-    graph = demo.Demo(seed=0)
-    latent = graph.add("EmptyHunyuanLatentVideo", width=64, height=64, length=65, batch_size=1)
-    graph.save("long", graph.sample(graph.long_video(), latent))
     with server.serve(tmp_path) as client:
-        (file,) = site.saved_files(tmp_path, client.run(graph).outputs)
-        assert len(Played(file).frames) == 65
+        assert len(Played(demo.extend_a_clip(0, tmp_path, client)).frames) == 147
         assert "/extensions/diff-vf/chart.js" in client.get("/extensions").json()
-    assert "65 frames (4.1 s) in" in (tmp_path / "server.log").read_text("utf-8")
+    assert "147 frames (6.1 s) in" in (tmp_path / "server.log").read_text("utf-8")
 
 
 @pytest.mark.parametrize("name", ["__init__", "nodes/__init__", "engine/__init__", "worker", "dev"])

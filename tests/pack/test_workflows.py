@@ -6,7 +6,7 @@ from itertools import combinations
 
 import pytest
 from PIL import Image
-from support.site import LAB_DEMO, LOADERS, WORKFLOWS, read
+from support.site import LAB_WORKFLOWS, LOADERS, WORKFLOWS, read
 
 from diffvf.engine.ui.graph import PATCHES
 from diffvf.nodes import Extension
@@ -16,7 +16,9 @@ PROJECT = (PACK / "pyproject.toml").read_text("utf-8")
 SCHEMAS = [node.GET_SCHEMA() for node in asyncio.run(Extension().get_node_list())]
 SEPARATE_NODES = {s.node_id: s for s in SCHEMAS if s.node_id in set(PATCHES) - {"DiffVFLongVideo"}}
 TITLE_HEIGHT = 30
-each_workflow = pytest.mark.parametrize("path", [*WORKFLOWS, LAB_DEMO], ids=lambda path: path.stem)
+each_workflow = pytest.mark.parametrize(
+    "path", WORKFLOWS + LAB_WORKFLOWS, ids=lambda path: path.stem
+)
 
 
 def test_there_are_at_least_eight_each_with_its_own_id():

@@ -16,6 +16,7 @@ from lab.toy.models import HILLS
 SUPPORT = Path(__file__).parent
 WORKFLOWS = sorted((PACK / "workflows").glob("*.json"))
 RELEASED = sorted((SUPPORT.parent / "released").glob("*/*.json"))
+LAB_WORKFLOWS = sorted((PACK / "lab" / "workflows").glob("*.json"))
 LAB_DEMO = PACK / "lab" / "workflows" / "Lab demo.json"
 INPUT_FRAMES = 161
 SMALL = {"width": 64, "height": 64, "short_side": 64, "megapixels": 0.01, "steps": 4}
@@ -82,12 +83,3 @@ def with_the_lab_model(prompt):
         if node["class_type"] in loaders:
             node["class_type"], node["inputs"] = loaders[node["class_type"]]
     return prompt
-
-
-def saved_files(base, outputs):
-    files = (file for output in outputs.values() for file in output.get("images", ()))
-    return [
-        base / "output" / own["subfolder"] / own["filename"]
-        for own in files
-        if own["type"] == "output"
-    ]

@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 from support import site
 from support.files import Played
 
+from lab import demo, server
 from lab.footage import Footage
 
 pytestmark = pytest.mark.xdist_group("templates")
@@ -51,7 +52,7 @@ def run_small(editor, client, base):
     logged = summaries(base)[before:]
     assert len(logged) == sum("latent_image" in node["inputs"] for node in tiny.values())
     assert [f"{plan['video']}; {plan['cost']}" for plan in plans] == logged
-    videos = [Played(file) for file in site.saved_files(base, result.outputs)]
+    videos = [Played(file) for file in server.saved_files(base, result.outputs)]
     assert {len(video.frames) for video in videos} == {int(logged[0].split()[0])}
     return videos, prompt
 
@@ -90,7 +91,7 @@ def test_an_uploaded_phone_video_keeps_its_frames_rate_framing_and_sound(
         f"{frames} frames ({frames / 30:.1f} s)"
     )
     result = client.run(site.with_the_lab_model(editor.export()[1]))
-    (saved,) = map(Played, site.saved_files(base, result.outputs))
+    (saved,) = map(Played, server.saved_files(base, result.outputs))
     assert saved.pixels.shape == (frames, 64, 36, 3) and saved.rate == 30
     assert saved.packets == source.packets
     # The source's red rises to the right and its green downward, so a crop or a turn would show.
@@ -100,17 +101,26 @@ def test_an_uploaded_phone_video_keeps_its_frames_rate_framing_and_sound(
     assert name != "Extend" or numpy.abs(now - before).mean() < 2
 
 
+def test_the_lab_extension_template_triples_the_demos_clip(editor, client, base):
+    demo.write_clip(0, clip := base / "input" / "clip.mp4")
+    editor.drop(site.LAB_DEMO.with_stem("Lab extension"))
+    (saved,) = map(Played, server.saved_files(base, client.run(editor.export()[1]).outputs))
+    source = Played(clip)
+    assert (len(saved.frames), saved.rate) == (3 * len(source.frames), source.rate)
+    assert saved.packets == source.packets
+
+
 def test_a_driving_video_that_fills_no_whole_latent_keeps_every_frame(editor, client, base):
     source = Played(Footage(102, 32, 32).write(base / "input" / "driving.mp4"))
     editor.drop(site.workflow("SCAIL"))
     prompt = site.with_stand_ins(site.shrunk(editor.export()[1]))
     (loader,) = (node for node in prompt.values() if node["class_type"] == "LoadVideo")
     loader["inputs"]["file"] = source.path.name
-    (saved,) = map(Played, site.saved_files(base, client.run(prompt).outputs))
+    (saved,) = map(Played, server.saved_files(base, client.run(prompt).outputs))
     assert (len(saved.frames), saved.rate, len(saved.tracks)) == (102, source.rate, 1)
 
 
-@pytest.mark.parametrize("path", [*site.WORKFLOWS, site.LAB_DEMO], ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", site.WORKFLOWS + site.LAB_WORKFLOWS, ids=lambda path: path.stem)
 def test_a_template_opens_close_enough_to_read_its_note(path, editor):
     editor.page.set_viewport_size({"width": 1600, "height": 950})
     editor.page.evaluate(
@@ -125,4 +135,4 @@ def test_a_template_opens_close_enough_to_read_its_note(path, editor):
 def test_the_templates_dialog_is_offered_every_workflow(client):
     offered = client.get("/api/workflow_templates").json()
     assert sorted(offered["diff-vf"]) == sorted(path.stem for path in site.WORKFLOWS)
-    assert offered["diff-vf-lab"] == [site.LAB_DEMO.stem]
+    assert sorted(offered["diff-vf-lab"]) == [path.stem for path in site.LAB_WORKFLOWS]
