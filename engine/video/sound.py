@@ -22,6 +22,7 @@ LOWEST_MP3_RATE = 16_000  # in an MP4
 LAYOUTS = {1: "mono", 2: "stereo", 6: "5.1", 8: "7.1"}
 AAC_RATES = (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000, 64000, 88200, 96000)
 USUAL_RATE = 48000
+INTERLEAVED = "flt"  # PyAV 17 miscounts the planes of a frame with eight channels
 BITS_PER_CHANNEL = 128_000  # a second
 MOST_BITS_PER_SAMPLE = 4  # AAC cannot spend that many at a low sample rate
 CROSSFADE_SECONDS = 0.02
@@ -48,11 +49,10 @@ class Waveform:
         return (self.samples[:, start : start + self.rate] for start in starts)
 
     def at(self, rate: int) -> Waveform:
-        resampler = av.AudioResampler("fltp", self.layout, rate)
+        resampler = av.AudioResampler(INTERLEAVED, self.layout, rate)
         frames = chain(_frames(self.blocks(), self.rate, self.layout), [None])
         resampled = chain.from_iterable(map(resampler.resample, frames))
-        blocks = [torch.from_numpy(frame.to_ndarray()) for frame in resampled]
-        return Waveform(torch.cat([self.samples[:, :0], *blocks], 1), rate)
+        return Waveform(torch.cat([self.samples[:, :0], *map(_samples, resampled)], 1), rate)
 
     def until(self, seconds: float) -> Waveform:
         return Waveform(self.samples[:, : math.ceil(seconds * self.rate)], self.rate)
@@ -125,14 +125,13 @@ def _blocks(file: VideoFile, index: int, rate: int, layout: str) -> Iterator[Ten
             f"atrim=start={float(file.origin):f}:end={min(file.stop, 1e9):f}",
             f"asetpts=PTS-{float(file.origin):f}/TB",
             f"aresample={rate}:async=1:first_pts=0",
-            f"aformat=sample_fmts=fltp:channel_layouts={layout}",
+            f"aformat=sample_fmts={INTERLEAVED}:channel_layouts={layout}",
         ]
     )
     with file.container() as source:
         for frame in chain(source.decode(source.streams[index]), [None]):
             past_the_end = frame is None or frame.time > file.stop
-            for block in filters(None if past_the_end else frame):
-                yield torch.from_numpy(block.to_ndarray())
+            yield from map(_samples, filters(None if past_the_end else frame))
             if past_the_end:
                 return
 
@@ -147,7 +146,12 @@ def _encoded(container: Any, blocks: Iterable[Tensor], rate: int, layout: str) -
 def _frames(blocks: Iterable[Tensor], rate: int, layout: str) -> Iterator[av.AudioFrame]:
     written = 0
     for block in blocks:
-        frame = av.AudioFrame.from_ndarray(block.float().contiguous().numpy(), "fltp", layout)
+        samples = block.float().T.contiguous().view(1, -1)
+        frame = av.AudioFrame.from_ndarray(samples.numpy(), INTERLEAVED, layout)
         frame.sample_rate, frame.time_base, frame.pts = rate, Fraction(1, rate), written
         written += frame.samples
         yield frame
+
+
+def _samples(frame: av.AudioFrame) -> Tensor:
+    return torch.from_numpy(frame.to_ndarray()).view(frame.samples, -1).T
