@@ -34,7 +34,8 @@ class KeepRanges(io.ComfyNode):
                 io.String.Input(
                     "keep",
                     default="0s-end",
-                    tooltip="The time ranges to keep, such as '0-2s, 0:06-end'.",
+                    tooltip="The time ranges to keep, such as '0-2s, 0:06-end' or "
+                    "'frames 0-29, 40-end'.",
                 ),
                 inputs.fps(),
                 inputs.frames(

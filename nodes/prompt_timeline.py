@@ -3,7 +3,6 @@ from typing import Any
 from comfy_api.latest import io
 
 from ..engine.plan.parts import Span
-from ..engine.plan.timecodes import END
 from ..engine.timeline.cues import cues
 from ..engine.timeline.dialogue import encoded
 from . import inputs
@@ -16,7 +15,7 @@ class PromptTimeline(io.ComfyNode):
             node_id="DiffVFPromptTimeline",
             display_name="Prompt Timeline",
             category=inputs.CATEGORY,
-            description="Encodes one prompt a line, each from the time that begins its line.",
+            description="Encodes a list of timed prompts or numbered shots, typed or pasted.",
             search_aliases=["diff-vf", "prompt travel", "prompt schedule", "storyboard"],
             inputs=[
                 io.Clip.Input("clip", tooltip="The model's text encoder."),
@@ -24,8 +23,9 @@ class PromptTimeline(io.ComfyNode):
                     "timeline",
                     multiline=True,
                     default="0s: a dog sleeps\n0:05 it wakes up",
-                    tooltip="One prompt a line, after its start: 5s, 0:05 or 80f. Write "
-                    "'10s cut:' to begin a new shot.",
+                    tooltip="Begin each prompt with its start (5s, 0:05 or 80f), a range or "
+                    "'Shot 2:'. Write '10s cut:' to begin a new shot. Text above the first time "
+                    "goes into every prompt. SRT and WebVTT work too.",
                 ),
                 inputs.fps(),
                 inputs.fade_seconds(),
@@ -64,6 +64,6 @@ class PromptTimeline(io.ComfyNode):
         conditioning = []
         options = {} if pictures is None else {"images": pictures.split(1)}
         for cue in cues(timeline, fps):
-            span = Span(cue.start, cue.end or END, fps, fade_seconds, cue.cut, keep_cast)
+            span = Span(cue.start, cue.end, fps, fade_seconds, cue.cut, keep_cast)
             conditioning += encoded(clip, " ".join([*prefix.split(), cue.prompt]), span, **options)
         return io.NodeOutput(conditioning)

@@ -24,11 +24,12 @@ class Span:
 
     def __post_init__(self) -> None:
         if self.fps or not (self.start.frames or self.end.frames):
-            self.frames(self.fps or 1)
+            self.frames(self.fps or 1, total=1)
 
-    def frames(self, fps: float) -> tuple[float, float]:
+    def frames(self, fps: float, total: int) -> tuple[float, float]:
+        """Where it starts and ends, in a video of `total` frames."""
         rate = self.fps or fps
-        start, end = self.start.at(rate), self.end.at(rate)
+        start, end = self.start.at(rate, total), self.end.at(rate, total)
         if end <= start:
             raise ValueError(
                 f"A prompt span ends at {end:g} s, which is not after its start at {start:g} s. "
@@ -107,7 +108,8 @@ def cut_latent(frame: float, timebase: Timebase, length: int) -> int:
 def _latents(
     spans: Collection[Span], timebase: Timebase, length: int, fps: float
 ) -> dict[Span, range]:
-    total, frames = timebase.frames(length), {span: span.frames(fps) for span in spans}
+    total = timebase.frames(length)
+    frames = {span: span.frames(fps, total) for span in spans}
     starts = {start for start, _ in frames.values() if start < total}
     cuts = {frames[span][0] for span in spans if span.cut} & starts
 
@@ -118,7 +120,7 @@ def _latents(
         nearest = timebase.nearest_boundary(min(frame, total))
         return min(nearest, length - 1) if frame in starts else nearest
 
-    ranges = {span: range(*map(edge, own)) for span, own in frames.items()}
+    ranges = {span: range(*map(edge, edges)) for span, edges in frames.items()}
     for span, latents in ranges.items():
         if not latents:
             raise ValueError(_unused(*frames[span], span.fps or fps, timebase, total))

@@ -35,7 +35,7 @@ def encoded(clip: Any, prompt: str, span: Span, **options: Any) -> list[Any]:
 
 
 def said_once(conds: Sequence[Cond], frames: int, fps: float) -> list[Cond]:
-    return [own for cond in conds for own in _split(cond, frames, fps)]
+    return [piece for cond in conds for piece in _split(cond, frames, fps)]
 
 
 def _split(cond: Cond, frames: int, fps: float) -> Iterator[Cond]:
@@ -44,7 +44,7 @@ def _split(cond: Cond, frames: int, fps: float) -> Iterator[Cond]:
         yield cond
         return
     rate = span.fps or fps
-    start, end = (min(frame, frames) / rate for frame in span.frames(fps))
+    start, end = (min(frame, frames) / rate for frame in span.frames(fps, frames))
     if end - start < line.seconds + SHORTEST_SILENCE:
         yield cond
         return

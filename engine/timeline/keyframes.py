@@ -77,7 +77,7 @@ def _place(
         )
     frame = min(frame, total - 1)
     for span in cuts:
-        start = span.frames(fps)[0]
+        start = span.frames(fps, total)[0]
         if timebase.nearest_boundary(start) == timebase.nearest_boundary(frame):
             latent = cut_latent(start, timebase, length)
             return Placed(keyframe, timebase.frames(latent), latent, opens=True)

@@ -44,18 +44,20 @@ def require_pictures_seen(
             others = map(_pictures, prompts.for_part(part))
             shown = given.intersection(part.latents)
             if shown and not any(comfy.conds.is_equal(pictures, own) for own in others):
-                raise ValueError(_unseen(cond, layout.family.timebase.frames(min(shown)), fps))
+                raise ValueError(_unseen(cond, layout, min(shown), fps))
 
 
 def _pictures(cond: Cond) -> list[torch.Tensor | None]:
     return [cond.get(key) for key in sorted(IMAGE_KEYS)]
 
 
-def _unseen(cond: Cond, frame: int, fps: float) -> str:
+def _unseen(cond: Cond, layout: Layout, latent: int, fps: float) -> str:
     span = span_of(cond)
     assert span
+    start = span.start.at(span.fps or fps, layout.frames)
+    frame = layout.family.timebase.frames(latent)
     return (
-        f"The prompt span from {span.start.at(span.fps or fps):g} s has a picture of its own at "
+        f"The prompt span from {start:g} s has a picture of its own at "
         f"the video's frame {frame}, outside that span, so the model would never see it. Remove "
         "that image node, and place the picture with a Keyframe node."
     )

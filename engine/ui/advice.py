@@ -8,7 +8,7 @@ from typing import Any
 
 from ..plan.plan import Plan
 from ..run.memory import Needs
-from ..timeline import speech
+from ..timeline import cues, speech
 from . import dry_latent
 from .chart import Chart
 from .dry_model import Unknown
@@ -53,6 +53,8 @@ def notes(dry: DryRun, plan: Plan) -> Iterator[str]:
             f"Times are counted at {job.fps:g} fps, and the video is saved at {fps:g}. Set fps to "
             f"{fps:g} where the times are typed."
         )
+    if any(span.start.share for part in job.parts for span in part.spans):
+        yield "The shots have no times, so they share the video's length evenly."
     if plan.geometry.window < plan.geometry.length:
         yield from _untimed_prompts(dry, plan)
         for other in _unpatched_samplers(dry.graph, dry.node):
@@ -68,7 +70,7 @@ def _untimed_prompts(dry: DryRun, plan: Plan) -> Iterator[str]:
     texts = [cond["cross_attn"] for cond in dry.conds]
     if plan.job.model.audio and any(map(speech.spoken_seconds, texts)):
         yield "Every part of the video will say the prompt's line. Time it with Prompt Timeline."
-    if any(map(speech.lists_shots, texts)):
+    if any(map(cues.lists_shots, texts)):
         yield "Every part of the video will replay the prompt's shots. Use Prompt Timeline."
 
 

@@ -10,7 +10,7 @@ from support.models import deep, empty, text, tiny
 from support.running import long_video, sample, spied
 from support.scenes import IMAGE, WAN, Scene, ltx, node, prompts, size, with_sound
 
-from diffvf.engine.timeline.speech import after_speaking, lists_shots, spoken_seconds
+from diffvf.engine.timeline.speech import after_speaking, spoken_seconds
 from lab import vaes
 from lab.host import outputs, run
 
@@ -156,6 +156,10 @@ def test_a_line_is_given_only_the_time_that_it_takes_to_say():
         ('A girl WHISPERS to the dog "come here now"', "A girl is silent."),
         ("The man shouted, 'don't go there' and ran", "The man is silent. and ran"),
         ("A woman (S1) sings <d>[English] la la</d>", "A woman (S1) is silent."),
+        ("She says 「come here」 and waves", "She is silent. and waves"),
+        ("女孩轻声说：“我们回家吧。”天黑了", "女孩轻声沉默不语。天黑了"),
+        ("少女が「おはよう」と言った。", "少女が黙っている。"),
+        ("街道的招牌上写着「营业中」", None),
         ('The title "COMFYUI" appears', None),
         ("She says nothing. It's the dog's turn", None),
     ],
@@ -165,16 +169,23 @@ def test_speech_is_told_from_other_quotes(prompt, afterward):
     assert after_speaking(prompt) == (afterward or prompt)
 
 
-@given(st.text(st.characters(blacklist_characters="\"'“«<")))
+@given(st.text(st.characters(blacklist_characters="\"'“«<「『")))
 def test_a_prompt_without_quotes_has_no_line(prompt):
     assert not spoken_seconds(f"She says {prompt}")
 
 
-def test_a_shot_list_is_told_from_a_single_shot():
-    assert lists_shots("SHOT 1: a mouse. Shot 2: its wheel") and lists_shots(
-        "[0s-1s] a [1s-2.5s] b"
-    )
-    assert not lists_shots("A wide shot of a 1980s car, shot 35 mm")
+@pytest.mark.parametrize(
+    ("prompt", "seconds"),
+    [
+        ('She says "we should go home now".', 3.5),
+        ("她说：“你好。”", 1.9),
+        ("她说：「今天天气很好，我们一起去公园散步吧。」", 4.7),
+        ("She says 「おはようございます」", 3.3),
+        ("他问：“你用 ComfyUI 吗？”", 2.5),
+    ],
+)
+def test_a_line_is_timed_by_its_words_or_characters(prompt, seconds):
+    assert spoken_seconds(prompt) == pytest.approx(seconds)
 
 
 @pytest.mark.parametrize(("seconds", "reported"), [(1, True), (4, False)])

@@ -1,22 +1,21 @@
-"""Times as people type them."""
+"""Times and timelines as people type them. test_shot_lists.py has what they paste."""
 
 import math
+import re
 import time
 from contextlib import suppress
+from itertools import pairwise, product
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.cues import read
 
 from diffvf.engine.plan import timecodes
 from diffvf.engine.plan.timecodes import MAX_TEXT
 from diffvf.engine.timeline.cues import cues
 
 END = math.inf
-
-
-def read(text, fps=16):
-    return [(cue.start.at(fps), cue.end.at(fps), cue.cut, cue.prompt) for cue in cues(text, fps)]
 
 
 def ranges(text, fps):
@@ -61,8 +60,10 @@ def ranges(text, fps):
         ("**5s**: it wakes", 5),
         ("- `5s` it wakes", 5),
         ("### 5s it wakes", 5),
-        ("Shot 2 (5s): it wakes", 5),
-        ("**Scene 2:** 5s - it wakes", 5),
+        ("-5s: it wakes", 5),
+        ("1分30秒：it wakes", 90),
+        ("【5s】it wakes", 5),
+        ("（5秒）it wakes", 5),
         ("[5s: it wakes]", 5),
         ("(5s: it wakes)", 5),
         ("| 5s | it wakes |", 5),
@@ -142,6 +143,17 @@ def test_ways_to_write_a_start(line, start):
         "a girl at 80s disco",
         "a car from the 60s",
         "a street. From 1980s Tokyo",
+        "a potter, 10s: calm",
+        "a potter, 20-30s: calm",
+        "a potter. 30s: calm",
+        "a potter (30s) at her wheel",
+        "a clock shows 12:30: noon",
+        "a fox sits. At 3s, it runs",
+        "it wakes, then runs at 0:08",
+        "a dog; 3 cats: all asleep",
+        "the man from [Shot 1] returns",
+        "a crowd [2-3] deep",
+        "seed 7 sprouts",
     ],
 )
 @pytest.mark.parametrize("time", ["0s:", "0:00", "0f -", "0s"])
@@ -182,14 +194,16 @@ def test_an_end_time_is_no_measure(times, prompt):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("5s-3m tall robot", [(5, END, False, "3m tall robot")]),
-        ("frame 48 - 3 dogs", [(3, END, False, "3 dogs")]),
+        ("0s - 10s a\n10s - 20s b", [(0, 10, False, "a"), (10, 20, False, "b")]),
+        ("30s - 1m sits\n1m runs", [(30, 60, False, "sits"), (60, END, False, "runs")]),
+        ("5s: cut the cake", [(5, END, False, "cut the cake")]),
+        ("0-9s: a\n3-5s cut: b", [(0, 9, False, "a"), (3, 5, True, "b")]),
         ('0s,3s,"a dog, ""Rex"""', [(0, 3, False, 'a dog, "Rex"')]),
         ("0-1m high above", [(0, 60, False, "high above")]),
         ("0s\t-\t3s\ta dog", [(0, 3, False, "a dog")]),
         ("[0:00]-[0:03] a dog", [(0, 3, False, "a dog")]),
         ("[0s: a] [5s, cut: b]", [(0, 5, False, "a"), (5, END, True, "b")]),
-        ("0秒：狗，3秒：猫", [(0, 3, False, "狗"), (3, END, False, "猫")]),
+        ("0秒：狗；3秒：猫", [(0, 3, False, "狗"), (3, END, False, "猫")]),
         ("(0-3s) a (3-6s) b", [(0, 3, False, "a"), (3, 6, False, "b")]),
         ("[0s to 3s] a [3s to 6s] b", [(0, 3, False, "a"), (3, 6, False, "b")]),
         ("[0s to 3s: a] [3s to 6s: b]", [(0, 3, False, "a"), (3, 6, False, "b")]),
@@ -236,6 +250,13 @@ def test_line_ends_blank_lines_and_order_do_not_matter(separator, lead, order):
         "5s: Cut back to runs",
         "5s: Cut. runs",
         "5s: cut, runs",
+        "5s: The camera cuts to runs",
+        "5s cut: Cut to runs",
+        "Shot 2 (5s): runs",
+        "**Scene 2:** 5s - runs",
+        "[5s] Shot 2: runs",
+        "[Shot 2] At 05.000, the shot cuts to runs",
+        "Shot 2 at 5s runs",
     ],
 )
 def test_cuts(line):
@@ -274,45 +295,27 @@ def test_a_line_may_name_its_end(times):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("it wakes", "does not begin with a time"),
-        ("5: it wakes", "does not begin with a time"),
-        ("3 sheep jump", "does not begin with a time"),
-        ("-5s: it wakes", "does not begin with a time"),
-        ("0:5 it wakes", "does not begin with a time"),
+        ("5: it wakes", "'5' has no unit"),
+        ("48 it wakes", "'48' has no unit"),
+        ("5-8 it wakes", "'5-8' has no unit"),
+        ("0:5 it wakes", "'0:5' has no unit"),
+        ("5-0:09 it wakes", "'5' has no unit"),
+        ("0\t3\tit wakes", "'3' has no unit"),
         ("5s:", "no prompt"),
         ("5s\t8s\t", "no prompt"),
-        ("5s - 80s disco", "an end time or a decade"),
-        ("5s - 3m robot", "minutes or metres"),
-        ("5s 8s it wakes", "may be an end time"),
-        ("5s: it wakes 8s: it runs", "may begin another prompt"),
-        ("5s cut the cake", "a cut or a verb"),
+        ("5s - 80s disco", "'80s' may belong to the time or to the prompt"),
+        ("5s - 80s, neon", "'80s' may belong"),
+        ("5s - 3m robot", "'3m' may belong"),
+        ("5s 8s it wakes", "'8s' may belong"),
+        ("5s\t8s it wakes", "'8s' may belong"),
+        ("5s-8 dogs", "'-8' may belong"),
+        ("5s cut the cake", "'cut' may belong"),
         ("0:75 it wakes", "up to 59"),
         ("1,000f it wakes", "whole number of frames"),
-        ("5s-2s it wakes", "does not come after"),
-        ("5-0:09 it wakes", "no unit"),
-        ("0\t3\tit wakes", "no unit"),
-        ("5s\t8s it wakes", "may be an end time"),
-        ("5s 12f: it wakes", "may be an end time"),
-        ("5s-8 dogs", "an end time or a count"),
-        ("5s - 80s, neon", "an end time or a decade"),
-        ("5s it wakes, 8s it runs", "may begin another prompt"),
-        ("5s: it wakes | 8s it runs", "may begin another prompt"),
-        ("5s it wakes, 60s it runs", "'60s' may begin another prompt"),
-        ("5s it wakes. 1980s car; 90s it runs", "'90s' may begin another prompt"),
-        ("5s: it wakes. At 8s, it runs", "'At 8s,' may begin another prompt"),
-        ("5s: it wakes. At 60s it runs", "may begin another prompt"),
-        ("5s: it wakes. At 1:05 it runs", "may begin another prompt"),
-        ("5s: it wakes; from 8s to 9s it runs", "may begin another prompt"),
-        ("5s: it wakes, and at about 8 seconds it runs", "may begin another prompt"),
-        ("5s: it wakes, then runs at 0:08", "may begin another prompt"),
-        ("5s: it wakes and at frame 128 runs", "may begin another prompt"),
-        ("5s it wakes 8s it runs", "'8s' may begin another prompt"),
-        ("5 sec it wakes 8 sec it runs", "may begin another prompt"),
-        ("frame 80 it wakes frame 128 it runs", "may begin another prompt"),
-        ("0:05 it wakes 0:08 it runs", "may begin another prompt"),
+        ("5s-2s it wakes", "'2s' does not come after '5s'"),
+        ("Shot 2: it wakes", "this shot has no time"),
         ("00:00:05:99 it wakes", "frames of one second"),
-        ("00:00:05:45 it wakes", "up to 15 at 16 fps"),
-        ("00:00:00:16 it wakes", "up to 15 at 16 fps"),
+        ("00:00:05:16 it wakes", "up to 15 at 16 fps"),
         ("00:00:05:00-00:00:06:45 it wakes", "up to 15 at 16 fps"),
     ],
 )
@@ -324,11 +327,14 @@ def test_a_bad_line_is_reported_by_number(line, message):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (" \n", "empty"),
-        ("5s a\n0:05 b", "Lines 1 and 2 both start at 5 s"),
+        (" \n", "has no times"),
+        ("a dog sleeps", "has no times"),
+        ("5s a\n0:05 b", "Line 1 .*line 2 starts at the same time"),
+        ("Shot 1 (3s): a\nShot 2 (4s): b", "Line 1 .*'3s' may be a start or a length"),
+        ("a" * 100_000 + "".join(f"\n{n}s: b" for n in range(21)), "each of 21 prompts"),
         ("0s " + "a" * MAX_TEXT, "limit is"),
     ],
-    ids=["empty", "twice", "long"],
+    ids=["empty", "untimed", "twice", "lengths", "shared", "long"],
 )
 def test_a_bad_timeline(text, message):
     with pytest.raises(ValueError, match=message):
@@ -345,13 +351,30 @@ def test_a_bad_timeline(text, message):
         "0s–2.5s\r\n\r\n6s..end",
         "frames 0-39 and 6s-end",
         "[0s-2.5s] [6s-end]",
+        "from 0s to 2.5s and from 6s to the end",
+        "【0～2.5秒】，６秒－end",
+        "frames 0-39, 96-end",
+        "Frames 0–39\r\n96 to the end",
+        "frames 0-39, 6s-end",
     ],
 )
 def test_ranges(text):
     assert ranges(text, 16) == [(0, 2.5), (6, END)]
 
 
-@pytest.mark.parametrize("text", ["1-2", "5s", "0-2s, later", "0-2,6-8s", "3-end", "0s-0:00:02:16"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1-2",
+        "0-2s, 6-end",
+        "frames 0-9, 1-2s, 60-end",
+        "5s",
+        "0-2s, later",
+        "0-2,6-8s",
+        "3-end",
+        "0s-0:00:02:16",
+    ],
+)
 def test_bad_ranges(text):
     with pytest.raises(ValueError, match="Line 1"):
         ranges(text, 16)
@@ -377,7 +400,6 @@ def test_a_comma_between_clock_times_is_not_a_decimal_comma():
         "0s: fox sits | 3s: fox runs",
         "0s fox sits|3s fox runs",
         "0s: fox sits; 3s: fox runs",
-        "0-3s: fox sits. 3s: fox runs",
         "0s\t3s\tfox sits\n3s\tfox runs",
         "0s    3s    fox sits\n3s    fox runs",
         "| 0s | 3s | fox sits |\n| 3s | fox runs |",
@@ -390,7 +412,10 @@ def test_a_comma_between_clock_times_is_not_a_decimal_comma():
         "(0s) fox sits (3s) fox runs",
         "0s - fox sits; 3s - fox runs",
         "0s: fox sits;3s: fox runs",
-        "At 0s, fox sits. At 3s, fox runs",
+        "Start, End, Prompt\n0s,3s,fox sits\n3s,fox runs",
+        'sep=,\n"start","end","prompt",\n"0s","3s","fox sits",\n,,\n3s,fox runs,',
+        "\x1b[32m0s:\x1b[0m fox sits\n3s: fox runs\0",
+        "【0s：fox sits】【3s：fox runs】",
         "At 0s, fox sits | at 48f, fox runs",
         "```text\n0s: fox sits\n3s: fox runs\n```",
         "**0s:** fox sits | **3s:** fox runs",
@@ -401,12 +426,18 @@ def test_ways_to_write_two_prompts(text):
     assert read(text) == [(0, 3, False, "fox sits"), (3, END, False, "fox runs")]
 
 
-def test_a_doubtful_end_is_settled_by_the_next_line():
-    assert read("30s - 1m sits\n1m runs") == [(30, 60, False, "sits"), (60, END, False, "runs")]
-
-
-def test_after_a_colon_cut_is_a_verb():
-    assert read("5s: cut the cake") == [(5, END, False, "cut the cake")]
+@pytest.mark.parametrize(
+    ("line", "cut"),
+    [
+        ("5s, seed 7: runs", False),
+        ("5s cut, seed 7: runs", True),
+        ("[5s SEED=7, cut] runs", True),
+        ("[Shot 2] At 00:05.000, seed 7: the camera cuts to runs", True),
+    ],
+)
+def test_a_cue_may_have_a_seed(line, cut):
+    assert read(line) == [(5, END, cut, "runs")]
+    assert [cue.seed for cue in cues(f"0s: sits\n{line}")] == [None, 7]
 
 
 def test_frames_wait_for_the_frame_rate():
@@ -431,31 +462,58 @@ def test_frames_and_seconds_are_ordered_before_the_rate_is_known(text):
     assert [cue.prompt for cue in cues(text)] == ["a", "b", "c"]
 
 
-@pytest.mark.parametrize(
-    "unit",
-    [
+PIECES = [
+    *(
         "-",
         " 1s a",
         "1",
         "1:",
         "- ",
         "[",
-        "0s ",
         "[0s",
         "1.",
-        "0s: a | ",
         "*",
         "1m",
         " \t",
         " at 3m",
-    ],
-)
-def test_reading_takes_linear_time(unit):
+        "0s: a | ",
+        "\n",
+    ),
+    *(
+        "a\n",
+        "1\n\n",
+        "|--",
+        "Shot 1",
+        "cut ",
+        ", seed 1",
+        "time,",
+        ". ",
+        "<i",
+        "NOTE\n",
+        "】",
+        '"',
+    ),
+]
+LEADS = ["", "0s: ", "0s-", "Shot 1", "WEBVTT\n\n00:00.000 --> 00:01.000\n"]
+
+
+@pytest.mark.parametrize("piece", PIECES)
+def test_reading_takes_linear_time(piece):
     """Quadratic matching takes minutes on a text of this length, so no timing is close."""
     started = time.process_time()
-    for lead in ("", "0s: ", "0s-", "0s" + "-" * 50_000):
-        text = lead + unit * 20_000
-        for reader in (cues, timecodes.ranges):
-            with suppress(ValueError):
-                reader(text)
+    for lead, reader in product(LEADS, (cues, timecodes.ranges)):
+        with suppress(ValueError):
+            reader(lead + piece * (60_000 // len(piece)))
     assert time.process_time() - started < 10
+
+
+@given(st.lists(st.sampled_from([*PIECES, *LEADS, "5s", "end", "0:05", "80f", " b"])).map("".join))
+@settings(max_examples=400)
+def test_any_text_gives_prompts_in_order_or_a_message_with_its_line(text):
+    try:
+        found = read(text)
+    except ValueError as error:
+        assert re.match(r"Line \d+ \(|The timeline has no times", str(error))
+        return
+    assert all(start < end and prompt for start, end, _, prompt in found)
+    assert all(cue[0] < following[0] for cue, following in pairwise(found))

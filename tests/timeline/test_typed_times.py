@@ -22,11 +22,11 @@ def says_its_prompt(seen):
     return seen.conds["c_crossattn"][:, 0, 0].view(-1, 1, 1, 1, 1).expand_as(seen.x)
 
 
-def heard(name, timeline):
+def heard(name, timeline, latents=25):
     """The length of each latent's prompt."""
     positive = run("DiffVFPromptTimeline", clip=Encoder(), timeline=timeline, fade_seconds=0.0)
     model, _ = spied(windows(tiny(name)), says_its_prompt)
-    result = model.model.process_latent_in(sample(model, empty(25), positive, steps=1))
+    result = model.model.process_latent_in(sample(model, empty(latents), positive, steps=1))
     return result[0, 0, :, 0, 0].round().tolist()
 
 
@@ -37,6 +37,12 @@ def heard(name, timeline):
 )
 def test_the_model_hears_each_prompt_alone_and_on_time(timeline):
     assert heard("wan", timeline) == [3] * 13 + [5] * 12
+
+
+@pytest.mark.parametrize(("latents", "each"), [(12, 4), (24, 8)])
+def test_shots_without_times_share_any_length(latents, each):
+    timeline = "Shot 1: ox\nShot 2: fox\nShot 3: hound"
+    assert heard("wan", timeline, latents + 1) == [2] * (each + 1) + [3] * each + [5] * each
 
 
 def test_seconds_are_counted_at_the_models_rate():

@@ -222,6 +222,19 @@ def test_context_windows_on_the_same_model_is_an_error(before):
     assert "Context Windows" in only(graph)["error"]
 
 
+def test_the_chart_shows_how_a_shot_list_was_read():
+    graph = workflow(length=161, preset="balanced")
+    pasted = "15s marsh film\nShot 1: a heron\nwades\nShot 2: a frog\nAudio: wind"
+    widgets = {"timeline": pasted, "fps": 0.0, "fade_seconds": 0.5}
+    graph["5"]["inputs"]["positive"] = graph.add("DiffVFPromptTimeline", **widgets)
+    plan = only(graph)["plan"]
+    assert [(span["start"], span["cut"], span["text"]) for span in plan["prompts"]] == [
+        (0, False, "a heron wades (in every prompt: 15s marsh film Audio: wind)"),
+        (21, True, "a frog (in every prompt: 15s marsh film Audio: wind)"),
+    ]
+    assert "The shots have no times, so they share the video's length evenly." in plan["notes"]
+
+
 @pytest.mark.parametrize(
     ("file", "prompt", "notes"),
     [
