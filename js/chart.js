@@ -6,13 +6,13 @@ import { LANES, draw, mark } from "./draw.js";
 import { show, showAuditions } from "./film.js";
 import { follow, runs, status } from "./runs.js";
 
-const { film, prompts, keyframes, windows, attention, clips, time, curves } = LANES;
+const { film, prompts, keyframes, windows, attention, references, clips, time, curves } = LANES;
 const RESUME = "DiffVFResume";
 // Each node draws its own part of the plan.
 const CHARTS = {
-  DiffVFLongVideo: { height: 350, lanes: [film, prompts, keyframes, windows, attention, clips, time, curves] },
+  DiffVFLongVideo: { height: 350, lanes: [film, prompts, keyframes, windows, attention, references, clips, time, curves] },
   DiffVFWeightedWindowSampler: { height: 240, lanes: [film, prompts, keyframes, windows, attention, time] },
-  DiffVFTemporalExtendedSampler: { height: 160, lanes: [attention, clips, time] },
+  DiffVFTemporalExtendedSampler: { height: 160, lanes: [attention, references, clips, time] },
   DiffVFLocalGlobalFuse: { height: 160, lanes: [curves] },
   DiffVFSkipResidualGuidance: { height: 160, lanes: [curves] },
   DiffVFWorkers: { height: 200, lanes: [windows, time] },
@@ -146,6 +146,11 @@ app.registerExtension({
     document.head.append(Object.assign(document.createElement("link"), { rel: "stylesheet", href }));
     follow(render);
     watch();
+  },
+
+  loadedGraphNode(node) {
+    // Workflows of 0.1.0 and 0.2.0 may hold `correct`, which runs as `blend`.
+    if (node.comfyClass === "DiffVFLocalGlobalFuse") setWidget(node, "mode", "blend");
   },
 
   nodeCreated(node) {

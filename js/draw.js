@@ -7,8 +7,7 @@ const BAR_PITCH = 0.08;
 const BARS_SHARE = 0.45;
 const CURVES = {
   fusion: "the dilated clips (fusion)",
-  anchors: "the anchors, as a share of the keys",
-  scene: "the correction that dilated clips make to the scene",
+  reference: "the reference clip",
   guidance: "the source (guidance)",
 };
 
@@ -122,19 +121,30 @@ function denser(plan) {
   return [lane("denser", [`instead, on\n${steps}`], hint, stretched(plan.edges.at(-1), groups))];
 }
 
-/** One row for each of a few latents: itself, its band, and its anchors. */
+/** One row for each of a few latents: itself, and the bands of its heads. */
 function attention(plan) {
   const pitch = 1 / plan.attention.length;
-  const paths = plan.attention.flatMap(({ queries, band, anchors }, row) => {
-    const given = anchors.filter((latent) => plan.given.includes(latent));
-    return Object.entries({ band, queries, anchors, given }).map(([name, latents]) =>
+  const paths = plan.attention.flatMap((bands, row) =>
+    Object.entries(bands).map(([name, latents]) =>
       svg("path", { class: name, d: boxes(plan, latents, () => row * pitch, (row + 0.7) * pitch) }),
-    );
-  });
+    ),
+  );
   const hint =
-    "Each row shows what the bright frames attend to: a band of neighbours (blue), anchors from further off " +
-    "(orange), and given frames (green). Early blocks have fewer anchors.";
-  return paths.length ? [lane("attention", ["bands and\nanchors"], hint, stretched(plan.edges.at(-1), paths))] : [];
+    "Each row shows the neighbours that the bright frames attend to. With a reference clip, most heads need only " +
+    "the narrow band.";
+  return paths.length ? [lane("attention", ["bands"], hint, stretched(plan.edges.at(-1), paths))] : [];
+}
+
+function references(plan) {
+  const clips = plan.references.flat();
+  const given = clips.filter((latent) => plan.given.includes(latent));
+  const paths = Object.entries({ clips, given }).map(([name, latents]) =>
+    svg("path", { class: `reference-${name}`, d: boxes(plan, latents, () => 0.15, 0.85) }),
+  );
+  const hint =
+    "A reference clip (orange) is made first, with the prompt and any given frames (green) of this part of the " +
+    "video. The heads that look far attend to it throughout.";
+  return clips.length ? [lane("references single", ["reference"], hint, stretched(plan.edges.at(-1), paths))] : [];
 }
 
 function clips(plan) {
@@ -171,21 +181,14 @@ function weights({ curves, calls }) {
   return [lane("curves", legend, hint, stretched(calls.length, [cursor, ...paths]))];
 }
 
-function colours({ colour_steps, calls }) {
-  if (!colour_steps.length) return [];
-  const strip = svg("path", { d: colour_steps.map((step) => `M${step} 0.3h1v0.4h-1z`).join("") });
-  const hint = `The dilated clips correct the colours on ${stepRange(colour_steps)}, at a constant strength.`;
-  return [lane("colours", [html("scene", "colours")], hint, stretched(calls.length, [strip]))];
-}
-
 /** The lanes that run along the steps, and their axis. */
 function curves(plan) {
-  const lanes = [...weights(plan), ...colours(plan)];
+  const lanes = weights(plan);
   const ends = [html("first", "step 1"), html("last", `${plan.calls.length}`)];
   return lanes.length ? [...lanes, lane("steps", [], "", ...ends)] : [];
 }
 
-export const LANES = { film, prompts, keyframes, windows, attention, clips, time, curves };
+export const LANES = { film, prompts, keyframes, windows, attention, references, clips, time, curves };
 
 const total = (numbers) => numbers.reduce((sum, number) => sum + number, 0);
 

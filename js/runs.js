@@ -17,6 +17,9 @@ const HANDLERS = {
     runs.push(run);
     runs.splice(0, runs.length - MOST_RUNS);
   },
+  reference({ done, ...address }) {
+    Object.assign(latest(address) ?? {}, { referenced: done });
+  },
   progress(progress) {
     Object.assign(latest(progress) ?? {}, { progress });
   },
@@ -54,7 +57,7 @@ function duration(seconds) {
 }
 
 /** `together` are the runs of the same workflow's samplers, `run` among them. */
-export function status({ plan, progress, filmstrip, ended, auditions, previews }, together) {
+export function status({ plan, referenced, progress, filmstrip, ended, auditions, previews }, together) {
   const step = `step ${(progress?.step ?? filmstrip?.step ?? 0) + 1} of ${plan.calls.length}`;
   if (ended === "cancelled") return auditions ? "Auditioned" : `Cancelled at ${step}`;
   if (ended === "failed") return `The workflow failed, at or after ${step}`;
@@ -63,6 +66,7 @@ export function status({ plan, progress, filmstrip, ended, auditions, previews }
     const hint = previews ? "" : ". Turn on live previews to watch";
     return made ? `Last run: ${made} model calls made${hint}` : "Last run";
   }
+  if (referenced < 1) return `Making the reference clip (${Math.round(100 * referenced)}%)`;
   if (!progress) return "Sampling";
   const within = progress.done ? ` (${Math.round(100 * progress.done)}%)` : "";
   const left = progress.seconds === null ? "" : `, about ${duration(progress.seconds)} left`;

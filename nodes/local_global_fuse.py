@@ -2,9 +2,11 @@ from typing import Any
 
 from comfy_api.latest import io
 
-from ..engine.plan.settings import Fuse, Fusion
+from ..engine.plan.settings import Fuse
 from . import inputs
 from .patching import patched
+
+BLEND = "blend"
 
 
 class LocalGlobalFuse(io.ComfyNode):
@@ -30,19 +32,22 @@ class LocalGlobalFuse(io.ComfyNode):
                     "Higher lets details differ more along the video, since strength "
                     "then fades sooner. 0 holds it (c_s).",
                 ),
-                inputs.choice(
+                io.Combo.Input(
                     "mode",
-                    Fuse.mode,
-                    "With overlapping windows, correct holds scene and colours cheaply, and "
-                    "leaves motion alone. blend may slow motion and leave ghosts, and is the "
-                    "published way (Eq. 8).",
+                    options=[BLEND],
+                    default=BLEND,
+                    tooltip="blend is the published way (Eq. 8), and the only one.",
+                    **inputs.RARE,
                 ),
             ],
             outputs=inputs.patched_model(),
         )
 
     @classmethod
-    def execute(
-        cls, model: Any, strength: float, decay: float, mode: str = Fuse.mode
-    ) -> io.NodeOutput:
-        return io.NodeOutput(patched(model, fuse=Fuse(strength, decay, Fusion(mode))))
+    def validate_inputs(cls, mode: str | None = BLEND) -> bool | str:
+        """Workflows of 0.1.0 and 0.2.0 may hold `correct`, which runs as `blend`."""
+        return mode in (BLEND, "correct", None) or f"mode is {mode}. Set it to {BLEND}."
+
+    @classmethod
+    def execute(cls, model: Any, strength: float, decay: float, mode: str = BLEND) -> io.NodeOutput:
+        return io.NodeOutput(patched(model, fuse=Fuse(strength, decay)))

@@ -22,6 +22,7 @@ from hypothesis import settings
 from lab import host
 
 host.import_pack()
+host.engine("bands.blocks").FEWEST_TOKENS = 0  # or a tiny model's pass would be a single piece
 comfy.utils.PROGRESS_BAR_ENABLED = False
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -32,3 +33,17 @@ def wan():
     from support.models import tiny
 
     return tiny("wan")
+
+
+@pytest.fixture
+def plans(monkeypatch):
+    """The plan of each run."""
+    report, found = host.engine("ui.report").Report, []
+    planned = report.planned
+
+    def record(self, plan, needs):
+        found.append(plan)
+        planned(self, plan, needs)
+
+    monkeypatch.setattr(report, "planned", record)
+    return found

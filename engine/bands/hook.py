@@ -1,7 +1,5 @@
-"""Installing the bands for one pass. What a pass needs travels to the model as one of its conds."""
+"""Installing the bands for one pass."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -11,26 +9,11 @@ from comfy_api.torch_helpers.torch_compile import COMPILE_KEY, TORCH_COMPILE_KWA
 from torch import Tensor
 
 from ..models.tokens import Args, Contents, Tokens
-from ..models.view import View
-from ..plan.bands import Band
-from ..plan.passes import Pass
 from .blocks import OVERRIDE, AttentionBypassed, Block, PiecedBlocks
-from .routes import Router, Shares
+from .order import COND, PassOrder
+from .wrappers import with_wrapper
 
-COND = "diffvf_pass"
 PREFETCH = "prefetch_dynamic_vbars"
-
-
-@dataclass(frozen=True)
-class Order:
-    """ComfyUI batches two conds only if their orders are equal."""
-
-    kind: type[Tokens]
-    view: View
-    band: Band
-    progress: Callable[[float], None] = field(compare=False)
-    prompts: Sequence[int]  # the number of tokens in each
-    shares: Sequence[Shares]  # for each slot
 
 
 def with_bands(options: dict[str, Any]) -> dict[str, Any]:
@@ -38,18 +21,10 @@ def with_bands(options: dict[str, Any]) -> dict[str, Any]:
 
     A compiled network would ignore our hooks or break at each, so its blocks are compiled instead.
     """
-    inner = options["transformer_options"]
-    wrappers = inner.get("wrappers", {})
-    around_model = dict(wrappers.get(WrappersMP.APPLY_MODEL, {}))
-    compiling = options[TORCH_COMPILE_KWARGS] if around_model.pop(COMPILE_KEY, None) else None
-    around_model[COND] = [partial(_attend_in_bands, compiling)]
-    around_network = {**wrappers.get(WrappersMP.DIFFUSION_MODEL, {}), COND: [_without_prefetch]}
-    wrappers = {
-        **wrappers,
-        WrappersMP.APPLY_MODEL: around_model,
-        WrappersMP.DIFFUSION_MODEL: around_network,
-    }
-    return {**options, "transformer_options": {**inner, "wrappers": wrappers}}
+    compiling = options.get(TORCH_COMPILE_KWARGS)
+    options = with_wrapper(options, WrappersMP.APPLY_MODEL, partial(_attend_in_bands, compiling))
+    options["transformer_options"]["wrappers"][WrappersMP.APPLY_MODEL].pop(COMPILE_KEY, None)
+    return with_wrapper(options, WrappersMP.DIFFUSION_MODEL, _without_prefetch)
 
 
 def _without_prefetch(executor: Any, *args: Any, **kwargs: Any) -> Any:
@@ -81,12 +56,10 @@ def _attend_in_bands(
     **conds: Any,
 ) -> Tensor:
     """The APPLY_MODEL wrapper. All that it installs ends with this one call."""
-    order: Order = conds.pop(COND)
-    model, call = executor.class_obj, order.view.call
-    assert isinstance(call, Pass)
+    order: PassOrder = conds.pop(COND)
+    model = executor.class_obj
     contents = Contents(model, order.view, sigma, {**conds, "c_crossattn": text}, order.prompts)
-    router = Router(call, order.band, order.shares)
-    blocks = PiecedBlocks(order.kind, contents, router, order.band.piece, options.get(OVERRIDE))
+    blocks = PiecedBlocks(order, contents, options.get(OVERRIDE))
     names = _block_names(order.kind, model.diffusion_model)
     patches = options.get("patches_replace", {})
     theirs, reached = patches.get("dit", {}), set()

@@ -1,66 +1,56 @@
-"""The keys and values of one attention, kept between pieces and moved in time."""
+"""The keys and values of one attention, kept from piece to piece."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import torch
-from einops import rearrange
 from torch import Tensor
 
-from ..models.tokens import Cell, Cells, Clock
-from ..plan.bands import Key
+from ..models.rows import Rows
+from .kernel import of_heads
+
+
+@dataclass(frozen=True, eq=False)
+class _Chunk:
+    rows: Rows  # all that the tensors hold
+    valid: Rows
+    keys: Tensor  # [batch, tokens, heads, channels]
+    values: Tensor
 
 
 class KeyStore:
-    """Tensors are [B, tokens, heads, channels]."""
+    def __init__(self) -> None:
+        self.chunks: list[_Chunk] = []
 
-    def __init__(self, clock: Clock, causal: bool) -> None:
-        self.clock = clock
-        self.base = 1 if causal else 0  # distances are measured past a first latent of one frame
-        self.held: dict[Cell, tuple[Tensor, Tensor]] = {}
-        self.borrowed: set[Cell] = set()  # views, which keep a whole piece's tensors alive
+    @property
+    def held(self) -> Rows:
+        return Rows.union(chunk.valid for chunk in self.chunks)
 
-    def add(self, places: Cells, keys: Tensor, values: Tensor) -> None:
-        for cell, rows in places.items():
-            self.held[cell] = rows.take(keys, 1), rows.take(values, 1)
-        self.borrowed.update(places)
+    def add(self, rows: Rows, valid: Rows, keys: Tensor, values: Tensor) -> None:
+        """The tensors hold `rows`. Any that are not `valid` were only there to fill the call."""
+        self.keep_only(self.held - valid)
+        self.chunks.append(_Chunk(rows, valid, keys, values))
 
-    def keep_only(self, wanted: Collection[Cell]) -> None:
-        self.held = {cell: pair for cell, pair in self.held.items() if cell in wanted}
-        for cell in self.borrowed.intersection(self.held):
-            keys, values = self.held[cell]
-            self.held[cell] = keys.clone(), values.clone()
-        self.borrowed.clear()
+    def keep_only(self, wanted: Rows) -> None:
+        """A part of a chunk is copied, since a view would keep all of it alive."""
+        chunks, self.chunks = self.chunks, []
+        for chunk in chunks:
+            if (kept := chunk.valid & wanted) == chunk.valid:
+                self.chunks.append(chunk)
+            elif kept:
+                copy = chunk.rows.locate(kept).copy
+                self.chunks.append(_Chunk(kept, kept, copy(chunk.keys, 1), copy(chunk.values, 1)))
 
-    def gather(self, origin: int, wanted: Iterable[tuple[Cell, Key]]) -> tuple[Tensor, Tensor]:
-        """The cells side by side, each at its distance from the slot `origin`."""
+    def gather(self, rows: Rows, item: int, heads: Sequence[int]) -> tuple[Tensor, Tensor]:
+        """The keys and values of one item of the batch, as [rows, heads, channels]."""
+        found = [(span, chunk) for chunk in self.chunks for span in (chunk.valid & rows).spans]
         keys, values = [], []
-        for cell, key in wanted:
-            if cell in self.held:
-                own = self.held[cell][0]
-                in_place = key.distance == key.slot - origin
-                keys.append(own if in_place else self._rotated(own, self._turn(origin, key)))
-                values.append(self.held[cell][1])
-        return torch.cat(keys, 1), torch.cat(values, 1)
+        for span, chunk in sorted(found, key=lambda pair: pair[0].start):
+            place = chunk.rows.locate(Rows((span,)))
+            keys.append(of_heads(place.take(chunk.keys[item], 0), heads))
+            values.append(of_heads(place.take(chunk.values[item], 0), heads))
+        return joined(keys, 0), joined(values, 0)
 
-    def _turn(self, origin: int, key: Key) -> Tensor:
-        """Rotary positions are relative, so one more rotation puts a key at any other time."""
-        phases, turns, move = self.clock.phases, self.clock.turns, (origin, key.slot, key.distance)
-        if move in turns:
-            return turns[move]
-        start, end = self.base, self.base + abs(key.distance)
-        if end >= len(phases):  # only text, or a ring of one window, needs the whole of a pass
-            start, end = 0, abs(key.distance)
-        if key.distance < 0:
-            start, end = end, start
-        turns[move] = phases[origin] * phases[end] * (phases[start] * phases[key.slot]).conj()
-        return turns[move]
 
-    def _rotated(self, keys: Tensor, turn: Tensor) -> Tensor:
-        count = turn.shape[-1]
-        moved = keys.clone(memory_format=torch.contiguous_format)
-        turning = moved[..., : 2 * count]  # some models leave their last channels unrotated
-        order = "(part pair)" if self.clock.split_halves else "(pair part)"
-        pairs = rearrange(turning, f"b t h {order} -> b t h pair part", part=2)  # a view
-        turned = torch.view_as_complex(pairs.float().contiguous()) * turn
-        pairs.copy_(torch.view_as_real(turned))
-        return moved
+def joined(tensors: Sequence[Tensor], axis: int) -> Tensor:
+    return tensors[0] if len(tensors) == 1 else torch.cat(list(tensors), axis)

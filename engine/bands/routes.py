@@ -1,12 +1,14 @@
-"""Which cells attend to which in one block, and in what order its pieces run."""
+"""Which rows of a pass attend to which. It is the same in every block, so it is worked out once."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from itertools import batched, groupby
 
-from ..models.tokens import REFERENCES, Cell, Untimed
-from ..plan import bands
-from ..plan.bands import Band, Key
-from ..plan.passes import Pass
+from ..models.rows import Rows
+from ..models.tokens import REFERENCES, VIDEO, Attention, Cell, Tokens, Untimed
+from ..plan.bands import band_around
 
 Shares = Mapping[int, float]  # by the index of a prompt
 
@@ -15,71 +17,120 @@ Shares = Mapping[int, float]  # by the index of a prompt
 class Route:
     """Queries that share their keys."""
 
-    queries: Sequence[Cell]
-    origin: int  # the slot from which distances count
-    keys: Sequence[tuple[Cell, Key]]
-    untimed: Key  # text and references lie before slot 0, and move as that slot would
-
-    def under(self, prompt: int | None) -> list[tuple[Cell, Key]]:
-        untimed = dict.fromkeys((Untimed(prompt), REFERENCES))
-        return [*((cell, self.untimed) for cell in untimed), *self.keys]
+    queries: Rows
+    keys: Rows
+    untimed: Rows  # further keys: text and references
+    # The slot before which untimed tokens appear to lie, so that they are as near as in training.
+    origin: int
+    share: float = 1.0  # of the answer, during a crossfade
+    untimed_queries: bool = False
 
 
 @dataclass(frozen=True)
+class Piece:
+    """The cells of the first stream that go through a block together."""
+
+    slots: range
+    untimed: tuple[Untimed, ...] = ()
+
+    @cached_property
+    def cells(self) -> tuple[Cell, ...]:
+        return *self.untimed, *self.slots
+
+
 class Router:
-    call: Pass
-    band: Band
-    shares: Sequence[Shares]  # for each slot
+    def __init__(
+        self, tokens: Tokens, window: int, shares: Sequence[Shares], prompts: Sequence[Rows]
+    ) -> None:
+        """`shares` are each slot's, and `prompts` are in the text of cross-attention."""
+        self.tokens, self.window, self.shares, self.prompts = tokens, window, shares, prompts
+        # Every block asks the same.
+        self.rows, self.prompt_rows = cache(self._rows), cache(self._prompt_rows)
+
+    def pieces(self, size: int) -> list[Piece]:
+        """Text and references go with the last slot that they attend to."""
+        untimed = [cell for cell in self.tokens.streams[VIDEO] if isinstance(cell, Untimed)]
+        return [
+            Piece(
+                range(slots[0], slots[-1] + 1),
+                tuple(cell for cell in untimed if self._opening(cell)[-1] in slots),
+            )
+            for slots in batched(range(len(self.shares)), size, strict=False)
+        ]
+
+    def _rows(self, stream: int, cells: Sequence[Cell]) -> Rows:
+        places = self.tokens.streams[stream]
+        return Rows.union(places[cell] for cell in cells if cell in places)
+
+    def cells_of(self, piece: Piece, stream: int) -> Sequence[Cell]:
+        """Any other stream is small, and goes whole with every piece."""
+        return piece.cells if stream == VIDEO else tuple(self.tokens.streams[stream])
+
+    def call_rows(self, piece: Piece, stream: int) -> Rows:
+        """The rows of `stream` that a block is given with `piece`."""
+        rows = self.rows(stream, self.cells_of(piece, stream))
+        return rows | self.tokens.filler if stream == VIDEO else rows
+
+    def _prompt_rows(self, piece: Piece) -> dict[int, Rows]:
+        streams = range(len(self.tokens.streams))
+        cells = [cell for stream in streams for cell in self.cells_of(piece, stream)]
+        return {prompt: self.prompts[prompt] for prompt in self.prompts_of(cells)}
+
+    def readers(self, piece: Piece, stream: int, prompt: int) -> dict[float, Rows]:
+        """The rows of a call that read `prompt`, by their share of it."""
+        by_share: defaultdict[float, list[Cell]] = defaultdict(list)
+        for cell in self.cells_of(piece, stream):
+            if share := self.shares_of(cell).get(prompt):
+                by_share[share].append(cell)
+        locate = self.call_rows(piece, stream).locate
+        return {share: locate(self.rows(stream, tuple(cells))) for share, cells in by_share.items()}
 
     def shares_of(self, cell: Cell) -> Shares:
         if isinstance(cell, int):
             return self.shares[cell]
-        return self.shares[self.call.run.start] if cell.prompt is None else {cell.prompt: 1.0}
+        return self.shares[0] if cell.prompt is None else {cell.prompt: 1.0}
 
     def prompts_of(self, cells: Sequence[Cell]) -> list[int]:
         return sorted({prompt for cell in cells for prompt in self.shares_of(cell)})
 
-    def needs(self, routes: Sequence[Route]) -> set[Cell]:
-        return {
-            cell
-            for route in routes
-            for prompt in self.prompts_of(route.queries)
-            for cell, _ in route.under(prompt)
-        }
+    def routes(self, attention: Attention, cells: Sequence[Cell], width: int) -> list[Route]:
+        """For a band of `width`. Neighbours that have the same keys, as at the ends, are one."""
+        has_text = Untimed(0) in self.tokens.streams[attention.keys]
+        routes = [
+            route
+            for prompt in (self.prompts_of(cells) if has_text else [None])
+            for route in self._under(prompt, attention, cells, width)
+            if route.queries
+        ]
+        alike = groupby(routes, lambda route: replace(route, queries=Rows()))
+        return [
+            replace(route, queries=Rows.union(each.queries for each in group))
+            for route, group in alike
+        ]
 
-    def routes(self, untimed: Sequence[Untimed], block: int, blocks: int) -> list[Route]:
-        """In an order that needs few keys before their own piece has run."""
-        timed = [_timed(group) for group in bands.groups(self.call, self.band, block, blocks)]
-        return sorted([*timed, *map(self._untimed, untimed)], key=_last_own_slot)
+    def _under(
+        self, prompt: int | None, attention: Attention, cells: Sequence[Cell], width: int
+    ) -> Iterator[Route]:
+        places, length = self.tokens.streams[attention.queries], len(self.shares)
+        untimed = self.rows(attention.keys, (Untimed(prompt), REFERENCES))
+        sound, heard = self.tokens.sound, []
+        for cell in filter(places.__contains__, cells):
+            if not (share := 1.0 if prompt is None else self.shares_of(cell).get(prompt)):
+                continue
+            if isinstance(cell, Untimed):
+                slots = self._opening(cell)
+                keys = self.rows(attention.keys, slots)
+                yield Route(places[cell], keys, untimed, slots[0], share, untimed_queries=True)
+                continue
+            clip = band_around(cell, self.window, length)
+            origin = clip.start if untimed else 0
+            keys = self.rows(attention.keys, band_around(cell, width, length))
+            yield Route(places[cell] - sound, keys, untimed, origin, share)
+            if voice := places[cell] & sound:  # a word lasts longer than a narrow band
+                heard.append(Route(voice, self.rows(attention.keys, clip), untimed, origin, share))
+        yield from heard
 
-    def _untimed(self, cell: Untimed) -> Route:
-        slots: Sequence[int] = self.call.run
-        if cell.prompt is not None:
-            reading = [slot for slot, shares in enumerate(self.shares) if cell.prompt in shares]
-            slots = [slot for slot in reading if slot in self.call.run] or reading
-        keys = bands.opening(slots, self.band)
-        return Route([cell], 0, [(key.slot, key) for key in keys], Key(0, 0))
-
-
-def _timed(group: bands.Group) -> Route:
-    keys = [(key.slot, key) for key in group.keys]
-    return Route(group.queries, group.queries[0], keys, untimed=Key(0, -group.place))
-
-
-def _last_own_slot(route: Route) -> int:
-    last = route.queries[-1]
-    return last if isinstance(last, int) else route.keys[-1][1].slot
-
-
-def pieces(routes: Sequence[Route], size: int) -> Iterator[list[Route]]:
-    """Whole routes, with at most `size` slots between them unless one route has more."""
-    piece: list[Route] = []
-    slots = 0
-    for route in routes:
-        own = sum(isinstance(cell, int) for cell in route.queries)
-        if slots and slots + own > size:
-            yield piece
-            piece, slots = [], 0
-        piece.append(route)
-        slots += own
-    yield piece
+    def _opening(self, cell: Untimed) -> tuple[int, ...]:
+        """Text and references attend to the first window of their slots, as in a native clip."""
+        reading = (n for n, shares in enumerate(self.shares) if cell.prompt in (None, *shares))
+        return tuple(reading)[: self.window]

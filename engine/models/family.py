@@ -60,6 +60,8 @@ class Family(Traits):
     shortened: Callable[[Cond, int], Cond] = lambda cond, latents: cond
     tokens: type[Tokens] | None = None  # how its blocks attend in bands
     given: Callable[[Cond], Sequence[int]] = concatenated  # the slots that show a given frame
+    # Whether its network takes a timestep for each latent, though ComfyUI gives it only one.
+    takes_latent_timesteps: Callable[[Cond], bool] = lambda cond: False
     # Why a cond, or the noise mask, rules out bands.
     obstacle: Callable[[Cond, Tensor | None], str | None] = lambda cond, mask: None
     # A span's cond with any pictures that the text of an untimed cond holds.

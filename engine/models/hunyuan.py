@@ -9,12 +9,12 @@ from torch import Tensor
 
 from . import rules
 from .family import CAUSAL_4, Family
+from .rope import Rope
 from .rows import Rows
 from .tokens import (
     REFERENCES,
     Args,
     Attention,
-    Clock,
     Contents,
     Tokens,
     Untimed,
@@ -48,7 +48,8 @@ class HunyuanTokens(Tokens):
         ]
         self.streams = [cells(labelled)]
         self.filler = Rows.between(0, 1) | Rows.between(end - 1, end)
-        self.clock = Clock.of(args["pe"][0].movedim(1, 0), range(first, end, size))
+        self.pictures = range(first, end, size)
+        self.rope = Rope.of(args["pe"][0].movedim(1, 0), self.pictures)
 
     def _unpadded_prompts(self) -> list[Rows]:
         """Padding is left out of the keys, so that attention needs no mask."""
@@ -90,7 +91,7 @@ class HunyuanTokens(Tokens):
 
     @override
     def attentions(self, args: Args) -> list[Attention]:
-        return [Attention(self.clock)]
+        return [Attention(self.rope)]
 
     @override
     def cut(self, args: Args, rows: Rows, text: Rows) -> Args:

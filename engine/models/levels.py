@@ -5,7 +5,7 @@ from typing import Any
 import comfy.model_sampling
 import torch
 
-from ..paper.schedules import LEVEL_DIGITS
+from ..paper.levels import LEVEL_DIGITS
 
 
 def is_flow(model_sampling: Any) -> bool:

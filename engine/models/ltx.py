@@ -15,6 +15,7 @@ from ..paper.slices import take
 from ..plan.traits import Audio
 from . import rules
 from .family import CAUSAL_8, Cond, Family
+from .rope import Rope
 from .rows import Rows
 from .rules import Rule, Timed
 from .tokens import (
@@ -24,7 +25,6 @@ from .tokens import (
     Args,
     Attention,
     Cell,
-    Clock,
     Contents,
     Tokens,
     cells,
@@ -104,18 +104,18 @@ class LTXTokens(Tokens):
 
     def __init__(self, contents: Contents, args: Args) -> None:
         self.streams = [self._video(contents)]
-        self.clock = self._clock(args["pe"], self.firsts)
+        self.rope = self._rope(args["pe"], self.pictures)
 
     def _video(self, contents: Contents) -> dict[Cell, Rows]:
         size = math.prod(contents.view.size)
-        self.firsts = range(0, contents.length * size, size)
+        self.pictures = range(0, contents.length * size, size)
         guides = [REFERENCES if slot is None else slot for slot in contents.view.guide_slots]
         return cells(in_turn([*range(contents.length), *guides], 0, size))
 
     @staticmethod
-    def _clock(positions: tuple[Tensor, bool], rows: Sequence[int]) -> Clock:
+    def _rope(positions: tuple[Tensor, bool], rows: Sequence[int]) -> Rope:
         matrices, split_halves = positions
-        return Clock.of(matrices[0], rows, split_halves)
+        return Rope.of(matrices[0], rows, split_halves)
 
     @override
     def begin(self, args: Args) -> Args:
@@ -123,7 +123,7 @@ class LTXTokens(Tokens):
 
     @override
     def attentions(self, args: Args) -> list[Attention]:
-        return [Attention(self.clock)]
+        return [Attention(self.rope)]
 
     @override
     def cut(self, args: Args, rows: Rows, text: Rows) -> Args:
@@ -146,9 +146,9 @@ class LTX2Tokens(LTXTokens):
         first = args["img"][SOUND].shape[1] - len(slots)
         sound = cells([(REFERENCES, Rows.between(0, first)), *in_turn(slots, first, 1)])
         self.streams = [self._video(contents), sound]
-        self.clock = self._clock(args["v_pe"], self.firsts)
+        self.rope = self._rope(args["v_pe"], self.pictures)
         # Between picture and sound, and within the sound, positions are time alone.
-        self.cross_clock = self._clock(args["v_cross_pe"], self.firsts)
+        self.cross_rope = self._rope(args["v_cross_pe"], self.pictures)
 
     @override
     def attentions(self, args: Args) -> list[Attention]:
@@ -157,13 +157,13 @@ class LTX2Tokens(LTXTokens):
         video, sound = options.get("run_vx", True), has_sound and options.get("run_ax", True)
         found, attends_to_itself = [], not options.get("stg_skip_self_attn")
         if video and attends_to_itself:
-            found.append(Attention(self.clock))
+            found.append(Attention(self.rope))
         if sound and attends_to_itself:
-            found.append(Attention(self.cross_clock, SOUND, SOUND))
+            found.append(Attention(self.cross_rope, SOUND, SOUND))
         if video and has_sound and options.get("a2v_cross_attn", True):
-            found.append(Attention(self.cross_clock, VIDEO, SOUND))
+            found.append(Attention(self.cross_rope, VIDEO, SOUND))
         if sound and options.get("v2a_cross_attn", True):
-            found.append(Attention(self.cross_clock, SOUND, VIDEO))
+            found.append(Attention(self.cross_rope, SOUND, VIDEO))
         return found
 
     @override

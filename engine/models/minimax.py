@@ -10,6 +10,7 @@ from ..plan.timebase import Timebase
 from ..plan.traits import Audio
 from . import rules
 from .family import Cond, Family
+from .rope import Rope
 from .rows import Rows
 from .rules import Timed
 from .tokens import (
@@ -17,7 +18,6 @@ from .tokens import (
     Args,
     Attention,
     Cell,
-    Clock,
     Contents,
     Tokens,
     Untimed,
@@ -170,11 +170,12 @@ class MiniMaxTokens(Tokens):
             *in_turn(range(contents.length), first, size),
         ]
         self.streams = [cells(labelled)]
+        self.pictures, self.sound = range(first, end, size), Rows.between(sound_start, first)
         # Time runs on from the text into the video, so every prompt must end where the last does.
         positions = args["rope_freqs"]
         endings = [positions[:, text_end - length : text_end] for length in contents.prompts]
         self.positions = torch.cat([*endings, positions[:, text_end:]], 1)
-        self.clock = Clock.of(positions[0], range(first, end, size), split_halves=True)
+        self.rope = Rope.of(positions[0], self.pictures, split_halves=True)
 
     @override
     def begin(self, args: Args) -> Args:
@@ -182,7 +183,7 @@ class MiniMaxTokens(Tokens):
 
     @override
     def attentions(self, args: Args) -> list[Attention]:
-        return [Attention(self.clock)]
+        return [Attention(self.rope)]
 
     @override
     def cut(self, args: Args, rows: Rows, text: Rows) -> Args:

@@ -4,10 +4,13 @@ from bisect import bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, product
+from operator import attrgetter
 
 import torch
 from torch import Tensor
+
+_START = attrgetter("start")
 
 
 @dataclass(frozen=True)
@@ -21,7 +24,7 @@ class Rows:
     @classmethod
     def union(cls, sets: Iterable[Rows]) -> Rows:
         merged: list[range] = []
-        for span in sorted((span for rows in sets for span in rows.spans), key=lambda s: s.start):
+        for span in sorted((span for rows in sets for span in rows.spans), key=_START):
             if merged and span.start <= merged[-1].stop:
                 merged[-1] = range(merged[-1].start, max(merged[-1].stop, span.stop))
             else:
@@ -30,6 +33,18 @@ class Rows:
 
     def __or__(self, other: Rows) -> Rows:
         return Rows.union((self, other))
+
+    def __and__(self, other: Rows) -> Rows:
+        pairs = product(self.spans, other.spans)
+        shared = (range(max(a.start, b.start), min(a.stop, b.stop)) for a, b in pairs)
+        return Rows(tuple(filter(None, shared)))
+
+    def __sub__(self, other: Rows) -> Rows:
+        if not (self.spans and other.spans):
+            return self
+        starts = (0, *(span.stop for span in other.spans))
+        stops = (*(span.start for span in other.spans), self.spans[-1].stop)
+        return self & Rows(tuple(map(range, starts, stops, strict=True)))
 
     def __len__(self) -> int:
         return self._offsets[-1]
@@ -50,7 +65,7 @@ class Rows:
         """Where `part` lies in a tensor that holds only these rows."""
         found = []
         for span in part.spans:
-            n = bisect_right(self.spans, span.start, key=lambda own: own.start) - 1
+            n = bisect_right(self.spans, span.start, key=_START) - 1
             first = self._offsets[n] + span.start - self.spans[n].start
             found.append(Rows.between(first, first + len(span)))
         return Rows.union(found)

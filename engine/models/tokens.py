@@ -1,19 +1,20 @@
 """What a family says about its transformer blocks, so that they can attend in bands.
 
-That is where each token is in time, how a key is rotated to another time, and how to call a block
+That is where each token is in time, which rotary positions it has, and how to call a block
 on some of its tokens.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import accumulate, pairwise
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import comfy.utils
 import torch
 from torch import Tensor
 
+from .rope import Rope
 from .rows import Rows
 from .view import View
 
@@ -34,27 +35,16 @@ VIDEO, SOUND = 0, 1  # streams; one that holds both counts as VIDEO
 
 
 @dataclass(frozen=True)
-class Clock:
-    """The model's own rotary positions at each slot, as complex numbers [slots, heads, pairs]."""
-
-    phases: Tensor
-    split_halves: bool = False  # a pair is channels (n, n + pairs) instead of (2n, 2n + 1)
-    turns: dict[tuple[int, int, int], Tensor] = field(default_factory=dict)  # shared by the blocks
-
-    @classmethod
-    def of(cls, matrices: Tensor, rows: Sequence[int], split_halves: bool = False) -> Self:
-        """From rotation matrices [tokens, heads, pairs, 2, 2], and a token of each slot."""
-        chosen = matrices[list(rows)].float()
-        return cls(torch.complex(chosen[..., 0, 0], chosen[..., 1, 0]).sgn(), split_halves)
-
-
-@dataclass(frozen=True)
 class Attention:
     """One of a block's attentions that look across time."""
 
-    clock: Clock  # of its keys
+    rope: Rope  # of its keys
     queries: int = VIDEO
     keys: int = VIDEO
+
+    @property
+    def is_among_pictures(self) -> bool:
+        return self.queries == self.keys == VIDEO
 
 
 @dataclass(frozen=True)
@@ -85,6 +75,8 @@ class Tokens(ABC):
     has_side_blocks: ClassVar[bool] = False  # blocks that ComfyUI offers no way to replace
 
     streams: Sequence[Cells]  # blocks run on pieces of the first, each with all of the others
+    pictures: range  # the first row of each slot's picture; its step is the size of one
+    sound = Rows()  # among the first stream
     filler = Rows()  # rows that every piece must hold, or the block would fail
 
     @abstractmethod
@@ -97,6 +89,10 @@ class Tokens(ABC):
     @abstractmethod
     def cut(self, args: Args, rows: Rows, text: Rows) -> Args:
         """`args` for a copy of `rows`. Cross-attention gets only the `text` among the prompts."""
+
+    def picture_rows(self, slots: range) -> Rows:
+        start, size = self.pictures.start, self.pictures.step
+        return Rows.between(start + slots.start * size, start + slots.stop * size)
 
     def begin(self, args: Args) -> Args:
         """The first block's `args`, with hidden states that may be written to."""

@@ -12,9 +12,10 @@ from torch import Tensor
 from ..paper.slices import take
 from . import rules
 from .family import CAUSAL_4, Cond, Family, masked_in
+from .rope import Rope
 from .rows import Rows
 from .rules import Rule, Timed, whole
-from .tokens import REFERENCES, Args, Attention, Clock, Contents, Tokens, cells, in_turn, patches
+from .tokens import REFERENCES, Args, Attention, Contents, Tokens, cells, in_turn, patches
 from .view import View
 
 BLANK_ROUNDING = 0.02  # a control may be stored in half precision
@@ -96,7 +97,8 @@ class WanTokens(Tokens):
             *in_turn(range(poses), end, pose_size),
         ]
         self.streams = [cells(labelled)]
-        self.clock = Clock.of(args["pe"][0], range(self.first, end, self.size))
+        self.pictures = range(self.first, end, self.size)
+        self.rope = Rope.of(args["pe"][0], self.pictures)
         self.picture_tokens = args["txt"].shape[1] - sum(contents.prompts)  # from CLIP vision
 
     def _pose(self, contents: Contents, patch: Sequence[int]) -> tuple[int, int]:
@@ -105,7 +107,7 @@ class WanTokens(Tokens):
 
     @override
     def attentions(self, args: Args) -> list[Attention]:
-        return [Attention(self.clock)]
+        return [Attention(self.rope)]
 
     @override
     def cut(self, args: Args, rows: Rows, text: Rows) -> Args:
@@ -156,7 +158,8 @@ def _wan(name: str, frames: int, fps: float, timed: Mapping[str, Rule], **rest: 
 
 
 FAMILIES = {
-    "WAN21": WAN,
+    # A reference picture would put the timesteps out of step with the tokens.
+    "WAN21": replace(WAN, takes_latent_timesteps=lambda cond: "reference_latents" not in cond),
     "WAN21_FlowRVS": _wan("FlowRVS", 81, 16, {}, **WINDOWS_ONLY),
     "WAN22": _wan("2.2 5B", 121, 24, {}),
     "WAN21_Vace": _wan(

@@ -30,7 +30,7 @@ def shares(
     return [[weight and weight / totals[index] for index, weight in row] for row in rows]
 
 
-def normalised(calls: Sequence[Call]) -> list[Call]:
+def normalised[Kind: Call](calls: Sequence[Kind]) -> list[Kind]:
     rows = shares([call.latents for call in calls], [call.weights for call in calls])
     return [replace(call, weights=tuple(row)) for call, row in zip(calls, rows, strict=True)]
 

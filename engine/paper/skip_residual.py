@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from torch import Tensor
 from torch.nn import functional
 
-from .schedules import LEVEL_DIGITS, LEVEL_ROUNDING
+from .levels import LEVEL_DIGITS, LEVEL_ROUNDING
 
 LOWEST_TAKEOVER = 0.5  # at full strength, the steps are source-only down to this level
 RELEASE = 0.2  # below this level the model is left alone, so it has the last word

@@ -42,3 +42,9 @@ def add_at(
         total.narrow(axis, first, length).addcmul_(
             values.narrow(axis, position, length), weights.narrow(0, position, length)
         )
+
+
+def evenly_spaced(indices: Sequence[int], count: int) -> list[int]:
+    """The middle one of each of `count` equal stretches of `indices`."""
+    count = min(count, len(indices))
+    return [indices[(2 * n + 1) * len(indices) // (2 * count)] for n in range(count)]

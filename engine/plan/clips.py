@@ -7,8 +7,6 @@ from ..paper.dilated_clips import spread_clips, strided_clips
 from ..paper.weighted_windows import Geometry
 from .parts import Part, shots
 
-CLIPS_PER_CORRECTION = 5  # one clip in five leaves about two of its latents in every window
-
 
 def dilated(geometry: Geometry, parts: Sequence[Part], strided: bool) -> list[list[Call]]:
     """The clips of each shot that is longer than a window."""
@@ -25,9 +23,3 @@ def under_each_prompt(clips: Sequence[Call], shares: Sequence[Mapping[int, float
             weights = tuple(weight * shares[latent].get(part, 0.0) for latent, weight in pairs)
             calls.append(Call(clip.latents, weights, part))
     return normalised(calls)
-
-
-def a_few(clips: Sequence[Call], prompts: int) -> list[Call]:
-    """Enough of a shot's clips for a correction. More `prompts` in the shot get fewer of them."""
-    count = max(1, round(len(clips) / CLIPS_PER_CORRECTION / prompts))
-    return [clips[(2 * n + 1) * len(clips) // (2 * count)] for n in range(count)]

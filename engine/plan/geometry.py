@@ -1,17 +1,14 @@
 """From sizes in frames, as the nodes take them, to sizes in latents."""
 
 import math
-from dataclasses import replace
 
 from ..paper.weighted_windows import Geometry
-from .bands import REPEATS, Band
+from .bands import Band
 from .passes import Limits
 from .settings import HALF, TRAINED, Spacing, Weighting, Windows
 from .traits import Traits
 
 LONGEST_PASS = 240  # some models count time in bfloat16, which is exact only up to 256
-KEYS_PER_QUERY = 7  # smaller groups follow their bands more closely, but gather keys more often
-PIECE_SHARE = 2 / 3  # of a window; smaller pieces save memory, but more keys are computed twice
 MARGINS_PER_WINDOW = 4
 
 
@@ -88,31 +85,20 @@ def geometry_of(windows: Windows, model: Traits, length: int) -> Geometry:
 
 
 def band_of(windows: Windows, geometry: Geometry, model: Traits) -> Band:
-    """Without anchors, whose number changes from step to step."""
-    window = geometry.window
-    keys = min(model.timebase.whole_latents(windows.band_frames) + 1, window)
-    if keys < min(2, window):
+    wide = min(model.timebase.whole_latents(windows.band_frames) + 1, geometry.window)
+    if wide < min(2, geometry.window):
         raise ValueError(
             f"band_frames is {windows.band_frames}, and {model.name} needs at least "
             f"{model.timebase.frames(2)}. Raise it, or set it to 0 for overlapping windows."
         )
-    group = max(round(keys / KEYS_PER_QUERY), 1)
-    piece = math.ceil(window * PIECE_SHARE)
-    return Band(window, keys, anchors=0, group=group, piece=piece, causal=geometry.causal)
+    return Band(geometry.window, wide)
 
 
-def limits_of(band: Band, model: Traits) -> Limits:
-    """For a `band` with as many anchors as any step has."""
-    margin = math.ceil(band.window / MARGINS_PER_WINDOW)
-    shared = math.ceil(band.anchors / REPEATS)
-    longest = min(int(band.window * model.pass_windows), LONGEST_PASS)
-    shortest = 3 * margin + shared  # a margin on each side, and as much again that is new
-    return Limits(max(longest, shortest), margin, shared)
-
-
-def for_passes(limits: Limits, count: int, geometry: Geometry) -> Limits:
-    """Short enough to give `count` passes, but never shorter than a window and its anchors."""
-    repeated = 2 * limits.margin + limits.shared
-    longest = math.ceil((geometry.length - repeated) / count) + repeated
-    shortest = geometry.window + limits.shared
-    return replace(limits, longest=min(limits.longest, max(longest, shortest)))
+def limits_of(geometry: Geometry, model: Traits, min_passes: int) -> Limits:
+    """Passes are as long as the model allows, unless there would be fewer than `min_passes`."""
+    window = geometry.window
+    margin = math.ceil(window / MARGINS_PER_WINDOW)
+    longest = min(int(window * model.pass_windows), LONGEST_PASS)
+    if min_passes > 1:
+        longest = min(longest, math.ceil((geometry.length - 2 * margin) / min_passes) + 2 * margin)
+    return Limits(max(longest, window, 3 * margin), margin)

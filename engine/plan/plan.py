@@ -5,14 +5,16 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cached_property
 
-from ..paper import hybrid_noise, schedules, skip_residual
+from ..paper import hybrid_noise, skip_residual
 from ..paper.calls import Call
+from ..paper.fusion import cosine
+from ..paper.levels import LEVEL_ROUNDING
 from ..paper.skip_residual import Pull
 from ..paper.weighted_windows import Geometry
 from . import clips
 from .bands import Band
 from .parts import Part, shots
-from .settings import Clips, Fusion, GuidanceMode, Settings, Shuffle
+from .settings import Clips, GuidanceMode, Settings, Shuffle
 from .traits import Traits
 from .windows import overlapping
 
@@ -39,14 +41,15 @@ class Job:
     kept: frozenset[int] = frozenset()  # the latents that a noise mask keeps whole
     redraws: bool = False  # video-to-video or inpainting
     inpaints: bool = False  # a mask keeps a part of most pictures
-    has_image: bool = False  # a picture in the conds fixes how some frames look
-    kept_look_noisy: bool = False  # the model gets kept latents noised like the others
+    has_latent_timesteps: bool = False  # kept latents can be given less noise than the rest
     source_is_enough: bool = True  # nothing but the guided video needs the model
     given: frozenset[int] = frozenset()  # the latents whose picture is supplied, kept or not
     prompts_share_a_pass: bool = True  # the spans' conds differ in nothing but their text
     keyframes: tuple[int, ...] = ()  # those of `given` that come from Keyframe nodes
     recut: bool = False  # the conds must go through our cutter, even for one window
     notes: tuple[str, ...] = ()
+    remaining_levels: Sequence[float] = ()  # that a later sampler is likely to go on with
+    continues: bool = False  # an earlier sampler has begun the video, and made its references
     obstacle: str | None = None  # why attention cannot be in bands, on a model that has them
 
     @property
@@ -62,7 +65,7 @@ class Step:
     level: float
     windows: Sequence[Call]  # none, if guidance would discard all that the model says
     clips: Sequence[Call]
-    fusion: float  # c(t) of Eq. 9: the weight of the clips, or the anchors' share of the keys
+    fusion: float  # c(t) of Eq. 9: the weight of the dilated clips, or of the reference
     pull: Pull
     tie: Tie | None
     band: Band | None = None  # if `windows` are passes
@@ -83,6 +86,7 @@ class Plan:
     levels: Sequence[float]  # the job's, unless guidance has moved them
     notes: Sequence[str]  # what the user would not expect
     band: Band | None = None  # if `windows` are passes
+    references: Sequence[Call] = ()  # the clips that the passes attend to
 
     @property
     def parts(self) -> Sequence[Part]:
@@ -103,11 +107,19 @@ class Plan:
         """The latents that are generated, as opposed to kept."""
         return {latent for call in self.windows for latent in call.counted}
 
-    @property
-    def corrects(self) -> bool:
-        """Whether clips correct the windows. c(t) then weighs the scene, and not the colours."""
-        fuse = self.settings.fuse
-        return fuse is not None and fuse.mode is Fusion.CORRECT and not self.band
+    @cached_property
+    def unfinished_references(self) -> list[Call]:
+        """Those that have to be sampled, since they are not all kept or all source."""
+        return [clip for clip in self.references if clip.counted]
+
+    @cached_property
+    def reference_steps(self) -> list[Step]:
+        """Down to a clean clip, even if this sampler stops short of that."""
+        clips = self.unfinished_references
+        levels = [*self.job.levels, *self.job.remaining_levels][:-1] if clips else []
+        return [
+            Step(n, level, clips, [], 0.0, Pull(0.0, 0.0), None) for n, level in enumerate(levels)
+        ]
 
     @cached_property
     def steps(self) -> list[Step]:
@@ -115,7 +127,7 @@ class Plan:
 
     def step(self, level: float) -> Step:
         """A solver may call the model between two levels of the schedule, or a hair off one."""
-        index = sum(start > level - schedules.LEVEL_ROUNDING for start in self.levels[1:-1])
+        index = sum(start > level - LEVEL_ROUNDING for start in self.levels[1:-1])
         pull = self._pull(index, level)
         if self._source_stands_in(pull):
             return Step(index, level, [], [], 0.0, pull, None)
@@ -124,10 +136,12 @@ class Plan:
         tied = self._tie(level)
         if not (dilation and fuse and dilation.applies(level)):
             return Step(index, level, windows, [], 0.0, pull, tied, self.band)
-        fusion = fuse.strength * schedules.cosine(level, fuse.decay)
+        fusion = fuse.strength * cosine(level, fuse.decay)
+        if self.band and self.references:
+            band = replace(self.band, fusion=fusion)
+            return Step(index, level, windows, [], fusion, pull, tied, band)
         if self.band:
-            band = self.band.with_anchors(fusion)
-            return Step(index, level, windows, [], band.anchors / band.keys, pull, tied, band)
+            return Step(index, level, windows, [], 0.0, pull, tied, self.band)
         return Step(index, level, windows, self.clips, fusion if self.clips else 0.0, pull, tied)
 
     def _pull(self, index: int, level: float) -> Pull:
@@ -135,7 +149,7 @@ class Plan:
         if guidance is None:
             return Pull(0.0, 0.0)
         if guidance.mode is GuidanceMode.PAPER:
-            return Pull(guidance.strength * schedules.cosine(level, guidance.decay), 0.0)
+            return Pull(guidance.strength * cosine(level, guidance.decay), 0.0)
         return skip_residual.pull(self.levels[index], self.levels[index + 1], guidance.strength)
 
     def _source_stands_in(self, pull: Pull) -> bool:

@@ -1,7 +1,6 @@
 """From the nodes' settings to the plan of one run."""
 
 import math
-from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
@@ -9,12 +8,13 @@ from ..paper import skip_residual
 from ..paper.calls import Call
 from ..paper.weighted_windows import Geometry
 from . import presets
-from .clips import a_few, dilated, under_each_prompt
-from .geometry import LONGEST_PASS, band_of, for_passes, geometry_of, limits_of, window_latents
+from .clips import dilated, under_each_prompt
+from .geometry import LONGEST_PASS, band_of, geometry_of, limits_of, window_latents
 from .parts import Part, shares_by_latent, shots
 from .passes import Splitter
 from .plan import Job, Plan
-from .settings import TRAINED, Clips, Fusion, GuidanceMode, Preset, Settings, Weighting, Windows
+from .references import References
+from .settings import TRAINED, Clips, GuidanceMode, Preset, Settings, Weighting, Windows
 from .traits import Traits
 from .windows import overlapping
 
@@ -36,18 +36,34 @@ def make_plan(asked: Settings, job: Job) -> Plan:
     return _in_windows(plan)
 
 
+def window_of(asked: Settings, model: Traits, length: int, fps: float) -> int:
+    """The most latents that the model sees together. It needs no plan."""
+    if not (asked.long_video or asked.windows or (asked.dilation and asked.fuse)):
+        return length
+    return window_latents(_window_frames(asked, model, length, fps), model)
+
+
 def _in_bands(plan: Plan, windows: Windows) -> Plan:
-    job, geometry = plan.job, plan.geometry
-    band, fuse = band_of(windows, geometry, job.model), plan.settings.fuse
-    limits = limits_of(band.with_anchors(fuse.strength if fuse else 0), job.model)
-    if (workers := plan.settings.workers) and workers.min_passes > 1:
-        limits = for_passes(limits, workers.min_passes, geometry)
-    given, together = sorted(job.given), job.prompts_share_a_pass
-    passes = Splitter(geometry, limits, job.parts, job.kept, given, together).passes()
+    job, geometry, settings = plan.job, plan.geometry, plan.settings
+    limits = limits_of(geometry, job.model, settings.workers.min_passes if settings.workers else 1)
+    together = job.prompts_share_a_pass
+    passes = Splitter(geometry, limits, job.parts, job.kept, together).passes()
+    if settings.fuse and settings.fuse.strength:
+        has_source = settings.guidance or job.redraws
+        finished = range(job.length) if has_source else job.kept
+        references = References(geometry, job.model.timebase, job.parts, job.given, finished)
+        passes = [replace(call, holds=references.holds(call.latents)) for call in passes]
     notes = list(plan.notes)
     if not together and len(job.parts) > len(shots(job.parts)):
         notes.append("The spans differ in more than their text, so each needs passes of its own.")
-    return replace(plan, windows=passes, denser=passes, band=band, notes=notes)
+    return replace(
+        plan,
+        windows=passes,
+        denser=passes,
+        band=band_of(windows, geometry, job.model),
+        references=list(dict.fromkeys(hold.clip for call in passes for hold in call.holds)),
+        notes=notes,
+    )
 
 
 def _in_windows(plan: Plan) -> Plan:
@@ -60,10 +76,8 @@ def _in_windows(plan: Plan) -> Plan:
     clips, notes = _clips(settings, geometry, job.parts, job.kept), list(plan.notes)
     if any(part.cast for part in job.parts):
         notes.append("keep_cast needs attention bands, so each shot has a subject of its own.")
-    if clips and len(job.parts) > len(shots(job.parts)) and not plan.corrects:
-        notes.append(
-            "Blending runs every dilated clip under every prompt. Fuse's correct mode costs less."
-        )
+    if clips and len(job.parts) > len(shots(job.parts)):
+        notes.append("Every dilated clip runs under every prompt. Attention bands cost far less.")
     return replace(plan, windows=windows, denser=denser, clips=clips, notes=notes)
 
 
@@ -72,14 +86,13 @@ def _resolved(settings: Settings, job: Job, notes: list[str]) -> Settings:
     if settings.guidance and settings.guidance.strength == 0:
         settings = replace(settings, guidance=None)
     model, long_video = job.model, settings.long_video
-    frames = _window_frames(settings, job)
+    frames = _window_frames(settings, model, job.length, job.fps)
     if settings.windows:
         settings = replace(settings, windows=replace(settings.windows, frames=frames))
     banded = presets.wants_bands(settings) and _bands_are_possible(settings, job, frames, notes)
     if long_video:
         frames = model.timebase.frames(window_latents(frames, model))
-        asked, settings = settings, presets.expand(settings, long_video, frames, job, banded)
-        notes += presets.overruled(asked, settings)
+        settings = presets.expand(settings, long_video, frames, job, banded)
     if settings.windows and not banded:
         settings = replace(settings, windows=replace(settings.windows, band_frames=0))
     if reason := _why_no_global_path(settings, model, banded):
@@ -91,14 +104,14 @@ def _resolved(settings: Settings, job: Job, notes: list[str]) -> Settings:
     return settings
 
 
-def _window_frames(settings: Settings, job: Job) -> int:
+def _window_frames(settings: Settings, model: Traits, length: int, fps: float) -> int:
     """Unless a window is asked for, a video that the model can make whole is not split."""
     long_video, windows = settings.long_video, settings.windows
     if asked := (windows and windows.frames) or (long_video and long_video.window_frames):
         return asked
-    model, frames = job.model, job.model.timebase.frames(job.length)
+    frames = model.timebase.frames(length)
     literal = long_video is not None and long_video.preset is Preset.PAPER
-    if not literal and (model.trained_frames or 0) < frames <= model.longest_seconds * job.fps + 1:
+    if not literal and (model.trained_frames or 0) < frames <= model.longest_seconds * fps + 1:
         return frames
     return TRAINED
 
@@ -141,18 +154,6 @@ def _clips(
         return []
     if geometry.loop and geometry.window == geometry.period:
         return []
-    by_shot = []
-    for clips in dilated(geometry, parts, settings.dilation.clips is Clips.PAPER):
-        if useful := [clip for clip in clips if _generates(clip, kept)]:
-            by_shot.append(useful)
-    shares = shares_by_latent(parts)
-    if settings.fuse.mode is Fusion.BLEND:
-        return under_each_prompt([clip for clips in by_shot for clip in clips], shares)
-    prompts = Counter(part.shot for part in parts)
-    calls = []
-    for clips in by_shot:
-        shot = parts[min(shares[clips[0].latents[0]])].shot
-        # Each is weighted on its own, since they are never mixed with one another.
-        for clip in a_few(clips, prompts[shot]):
-            calls += under_each_prompt([clip], shares)
-    return calls
+    by_shot = dilated(geometry, parts, settings.dilation.clips is Clips.PAPER)
+    useful = [clip for clips in by_shot for clip in clips if _generates(clip, kept)]
+    return under_each_prompt(useful, shares_by_latent(parts))

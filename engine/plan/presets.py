@@ -1,15 +1,16 @@
-"""The presets of Long Video: values that the separate nodes can also reach."""
+"""The presets of Long Video: values that the separate nodes can also reach.
 
-from collections.abc import Iterator
-from dataclasses import fields, replace
-from typing import Any, NamedTuple
+Beside Long Video, a separate node takes the place of the preset's part, with all that it shows.
+"""
 
+from dataclasses import replace
+
+from .bands import NARROW
 from .plan import Job
 from .settings import (
     Clips,
     Dilation,
     Fuse,
-    Fusion,
     LongVideo,
     Noise,
     Preset,
@@ -19,22 +20,15 @@ from .settings import (
     Windows,
 )
 
-NARROW_BAND = 0.6  # of the window
+WIDE_BAND = 0.8  # of the window
+SOURCE_BAND = 0.6  # a wider one evens out a source's changes more than windows do
 FAST_TOLERANCE = 0.5
-# Inputs that mean something only for overlapping windows and dilated clips.
-ABOUT_WINDOWS = {"overlap_frames", "extra_overlap_frames", "weighting", "spacing", "clips", "mode"}
+REFERENCE_STRENGTH = 0.83
 
 
-class Values(NamedTuple):
-    noise: Noise
-    windows: Windows
-    dilation: Dilation
-    fuse: Fuse
-
-
-def _paper(flow: bool) -> Values:
+def _paper(flow: bool) -> Settings:
     """Section 4.1: HunyuanVideo's values for flow models, LaVie's for the others."""
-    return Values(
+    return Settings(
         Noise(0.2 if flow else 0.1, Shuffle.PAPER, every_step=0.0),
         Windows(lead_in=False),
         Dilation(max_noise=0.9 if flow else 1.0, clips=Clips.PAPER),
@@ -42,88 +36,64 @@ def _paper(flow: bool) -> Values:
     )
 
 
-def _bands(band_frames: int) -> Values:
-    return Values(
-        Noise(0.4, every_step=0.0),
-        Windows(band_frames=band_frames),
-        Dilation(max_noise=1.0),
-        Fuse(0.67, 0.0),
+def _bands(band_frames: int) -> Settings:
+    return Settings(
+        windows=Windows(band_frames=band_frames),
+        dilation=Dilation(max_noise=1.0),
+        fuse=Fuse(REFERENCE_STRENGTH, 0.0),
     )
 
 
-def _windows(window_frames: int) -> Values:
-    """As few windows as stay smooth. The last two values wait for a node that asks for clips."""
-    return Values(
-        Noise(0.25, every_step=0.4),
-        Windows(overlap_frames=window_frames // 4, spacing=Spacing.EVEN),
-        Dilation(max_noise=1.0, min_noise=0.6),
-        Fuse(0.8, 10.0, Fusion.CORRECT),
-    )
-
-
-def changes(part: Any) -> dict[str, Any]:
-    """The inputs of a separate node that its user has moved from their defaults."""
-    named = ((field, getattr(part, field.name)) for field in (fields(part) if part else ()))
-    return {field.name: value for field, value in named if value != field.default}
+def _windows(window_frames: int) -> Settings:
+    """As few windows as stay smooth."""
+    windows = Windows(overlap_frames=window_frames // 4, spacing=Spacing.EVEN)
+    return Settings(Noise(0.25, every_step=0.4), windows)
 
 
 def wants_bands(settings: Settings) -> bool:
-    if settings.windows and settings.windows.band_frames:
-        return True
-    asked = {*changes(settings.windows), *changes(settings.dilation), *changes(settings.fuse)}
+    if settings.windows:
+        return settings.windows.band_frames > 0
     preset = settings.long_video and settings.long_video.preset
-    return preset in (Preset.BALANCED, Preset.FAST) and not asked & ABOUT_WINDOWS
+    return preset in (Preset.BALANCED, Preset.FAST)
 
 
-def _merged[NodeSettings: (Noise, Windows, Dilation, Fuse)](
-    preset: NodeSettings, own: NodeSettings | None
-) -> NodeSettings:
-    return replace(preset, **changes(own))
+def _values(
+    preset: Preset, window_frames: int, job: Job, has_source: bool, banded: bool
+) -> Settings:
+    if preset is Preset.PAPER:
+        return _paper(job.flow)
+    frames = job.model.timebase.frames
+    if not banded:
+        values = _windows(window_frames)
+    elif has_source:
+        values = _bands(max(round(window_frames * SOURCE_BAND), frames(2)))
+    elif preset is Preset.FAST:
+        values = _bands(frames(NARROW))
+    else:
+        values = _bands(max(round(window_frames * WIDE_BAND), frames(NARROW)))
+    # A source holds the video together. A reference would even out its real changes, and shared
+    # noise would only repeat errors.
+    return Settings(windows=values.windows) if has_source else values
 
 
 def expand(
     settings: Settings, long_video: LongVideo, window_frames: int, job: Job, banded: bool
 ) -> Settings:
-    """The preset's values, but for those that a separate node changes."""
-    fast = long_video.preset is Preset.FAST
+    """`settings` with the preset's part wherever no separate node has set one."""
     has_source = bool(settings.guidance) or job.redraws
-    band_frames = window_frames
-    if fast or has_source:  # a wide band evens out a source's changes more than windows do
-        band_frames = max(round(window_frames * NARROW_BAND), job.model.timebase.frames(2))
-    if long_video.preset is Preset.PAPER:
-        values, has_global_path = _paper(job.flow), True
-    elif banded:
-        values, has_global_path = _bands(band_frames), True
-    else:
-        values, has_global_path = _windows(window_frames), bool(settings.dilation or settings.fuse)
-    if has_source and long_video.preset is not Preset.PAPER:
-        # The source holds the video together. Anchors would even out its real changes, and shared
-        # noise would only repeat errors.
-        alone = Noise(1.0, every_step=0.0) if settings.noise is None else Noise()
-        values = values._replace(noise=alone)
-        if banded:
-            values = values._replace(fuse=replace(values.fuse, strength=0.0))
-    windows = replace(values.windows, frames=window_frames, loop=long_video.loop)
-    if fast:
-        windows = replace(windows, skip_tolerance=FAST_TOLERANCE)
+    preset = _values(long_video.preset, window_frames, job, has_source, banded)
+    assert preset.windows
+    tolerance = FAST_TOLERANCE if long_video.preset is Preset.FAST else 0.0
+    windows = settings.windows or replace(preset.windows, skip_tolerance=tolerance)
+    dilation, fuse = settings.dilation or preset.dilation, settings.fuse or preset.fuse
+    if dilation or fuse:  # either node brings in the global path, which needs both
+        usual = _bands(window_frames) if banded else Settings(dilation=Dilation(), fuse=Fuse())
+        dilation, fuse = dilation or usual.dilation, fuse or usual.fuse
     return replace(
         settings,
-        noise=_merged(values.noise, settings.noise),
-        windows=_merged(windows, settings.windows),
-        dilation=_merged(values.dilation, settings.dilation) if has_global_path else None,
-        fuse=_merged(values.fuse, settings.fuse) if has_global_path else None,
+        noise=settings.noise or preset.noise,
+        windows=replace(windows, frames=window_frames, loop=windows.loop or long_video.loop),
+        dilation=dilation,
+        fuse=fuse,
         long_video=None,
     )
-
-
-def overruled(asked: Settings, applied: Settings) -> Iterator[str]:
-    """A default that was typed cannot be told from one that was left, so the plan says so."""
-    for label, name, own, final in (
-        ("Hybrid Noise Init's fresh_noise", "fresh", asked.noise, applied.noise),
-        ("Local-Global Fuse's strength", "strength", asked.fuse, applied.fuse),
-    ):
-        if own and (shown := getattr(own, name)) != (value := getattr(final, name)):
-            yield (
-                f"{label} is at its default, so the preset's {value:g} applies. "
-                f"For about {shown:g}, type {shown - 0.01:g}."
-            )

@@ -28,11 +28,6 @@ class Clips(StrEnum):
     PAPER = "paper"
 
 
-class Fusion(StrEnum):
-    BLEND = "blend"
-    CORRECT = "correct"
-
-
 class GuidanceMode(StrEnum):
     LAYOUT = "layout"
     PAPER = "paper"
@@ -75,7 +70,7 @@ class Dilation:
         if self.min_noise >= self.max_noise:
             raise ValueError(
                 f"min_noise ({self.min_noise:g}) must be below max_noise ({self.max_noise:g}). "
-                "To do without dilated clips, bypass the Temporal Extended Sampler."
+                "To do without the global path, bypass the Temporal Extended Sampler."
             )
 
     def applies(self, level: float) -> bool:
@@ -86,7 +81,6 @@ class Dilation:
 class Fuse:
     strength: float = 0.5
     decay: float = 6.0
-    mode: Fusion = Fusion.BLEND
 
 
 @dataclass(frozen=True, eq=False)

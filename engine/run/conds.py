@@ -9,7 +9,7 @@ from comfy.context_windows import IndexListContextWindow
 from comfy.samplers import add_area_dims
 from torch import Tensor
 
-from ..bands.hook import COND
+from ..bands.order import COND
 from ..models import rules
 from ..models.family import COMMON, Cond
 from ..models.layout import Layout

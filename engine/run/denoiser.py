@@ -1,6 +1,7 @@
 """One step of the method: evaluate the plan's calls and fuse their predictions (Eq. 5-8)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 
@@ -8,40 +9,51 @@ from torch import Tensor
 
 from ..models.layout import Layout
 from ..paper.calls import Call
+from ..paper.fusion import Blend
+from ..paper.slices import along
+from ..plan.passes import Pass
 from ..plan.plan import Plan, Step, Tie
-from .events import Listener
-from .executors.interface import Executor, Request, Work
-from .global_path import Blend, Correct
+from .executors.interface import Executor, Reference, Request, Work
+from .kept import KEPT_LEVEL
 from .local_path import LocalPath
+
+# Told of a call, and the share of it that is done, or None once it is answered.
+Progress = Callable[[int, float | None], None]
 
 
 class Denoiser:
     """Predicts x0 for the whole video. Under Euler, that equals the paper's fusing of states."""
 
-    def __init__(self, plan: Plan, layout: Layout, executor: Executor, known: Tensor) -> None:
+    def __init__(
+        self, plan: Plan, layout: Layout, executor: Executor, known: Tensor, mask: Tensor | None
+    ) -> None:
         self.plan, self.layout, self.executor = plan, layout, executor
-        self.views = {call: layout.view(call) for call in plan.every_call}
+        self.views = {call: layout.view(call) for call in (*plan.every_call, *plan.references)}
         self.local = {
-            own: LocalPath({call: self.views[call] for call in own}, layout, known)
-            for own in {tuple(plan.windows), tuple(plan.denser)}
+            calls: LocalPath({call: self.views[call] for call in calls}, layout, known)
+            for calls in set(map(tuple, (plan.windows, plan.denser, plan.unfinished_references)))
         }
         self.known = layout.video(known)
-        self.fuse = (Correct if plan.corrects else Blend)(plan, self.known)
+        self.first_is_kept = mask is not None and not layout.video(mask)[:, :, 0].any()
+        self.fuse = Blend(plan.clips, self.known)
+        self.references: dict[Call, Reference] = {}
 
-    def __call__(self, request: Request, step: Step, listener: Listener) -> list[Tensor]:
+    def __call__(self, request: Request, step: Step, progress: Progress) -> list[Tensor]:
         windows, calls = step.windows, step.calls
         local = self.local[tuple(windows)]
         outputs = [local.blank() for _ in request.conds]
         wanted = request.branches
+        if (kept_share := self._kept_share(step.level)) < 1:
+            request = replace(request, x=self._with_clearer_kept(request.x, kept_share))
 
         def answers() -> Iterator[tuple[Call, list[list[Tensor]]]]:
             works = [
-                Work(self.views[call], step.band, partial(listener.progressed, step, position))
+                self._work(call, step, kept_share, partial(progress, position))
                 for position, call in enumerate(calls)
             ]
             predictions = self.executor.answers(request, works)
             for position, (call, prediction) in enumerate(zip(calls, predictions, strict=True)):
-                listener.answered(step, position)
+                progress(position, None)
                 yield call, [prediction[n] for n in wanted]
 
         pending = answers()
@@ -57,11 +69,32 @@ class Denoiser:
             self.layout.close_loop(outputs[n])
         return outputs
 
+    def _work(
+        self, call: Call, step: Step, kept_share: float, progress: Callable[[float], None]
+    ) -> Work:
+        holds = call.holds if isinstance(call, Pass) else ()
+        references = [self.references[hold.clip] for hold in holds]
+        shares = [kept_share if latent in self.plan.job.kept else 1.0 for latent in call.latents]
+        return Work(
+            self.views[call], step.band, references, shares if min(shares) < 1 else (), progress
+        )
+
+    def _kept_share(self, level: float) -> float:
+        """The share of a step's noise that kept latents get."""
+        job = self.plan.job
+        is_possible = self.plan.band and job.kept and job.has_latent_timesteps
+        return KEPT_LEVEL / level if is_possible and level > KEPT_LEVEL else 1.0
+
+    def _with_clearer_kept(self, x: Tensor, share: float) -> Tensor:
+        kept = self.plan.job.kept
+        shares = [share if latent in kept else 1.0 for latent in range(x.shape[2])]
+        return self.known.lerp(x, along(shares, x, 2))
+
     def _tie(self, video: Tensor, tie: Tie | None) -> None:
         if tie is Tie.FIRST:
             video[:, :, 0] = (video[:, :, -1] + video[:, :, 1]) / 2
         elif tie is Tie.LAST:
-            given = self.known if 0 in self.plan.job.kept else video
+            given = self.known if self.first_is_kept else video
             video[:, :, -1] = given[:, :, 0]
 
     def _clips(self, call: Call, branches: Sequence[Sequence[Tensor]]) -> list[Tensor]:

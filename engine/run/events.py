@@ -13,11 +13,11 @@ class Listener(Protocol):
     def planned(self, plan: Plan, needs: Needs) -> None:
         """Sampling is about to follow `plan`."""
 
-    def answered(self, step: Step, position: int) -> None:
-        """The model has answered `step.calls[position]`."""
+    def referenced(self, done: float) -> None:
+        """The share `done` of the reference clips' steps has run."""
 
-    def progressed(self, step: Step, position: int, done: float) -> None:
-        """The share `done` of that call's blocks has run, if the call is a pass."""
+    def progressed(self, step: Step, position: int, done: float | None) -> None:
+        """The share `done` of `step.calls[position]` has run, or None: it is answered."""
 
     def replayed(self, step: Step) -> None:
         """A prediction for `step` has come from the disk."""

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import torch
@@ -17,7 +16,6 @@ from ..models.table import family_of
 from ..plan.plan import Plan
 from ..plan.settings import Settings
 from ..timeline.hand_over import Start, handed_on, received
-from ..timeline.sharing import inheriting
 from .events import Listener
 from .executors.team import Team
 from .hybrid_noise import with_hybrid_noise
@@ -25,11 +23,9 @@ from .other_patches import refuse_context_windows, refuse_hidden_timelines
 from .prepare import (
     KEY,
     LISTENER,
-    keyframes_of,
     layout_of,
     levels_of,
     prepare,
-    with_lines_said_once,
 )
 from .resume.replay import Replay, name_of_run
 from .run import Run
@@ -70,10 +66,14 @@ def sample(
     if len(sigmas) < 2:  # no steps, as after a split at the very end
         given = (noise, latent, sampler, sigmas, mask, callback, disable_pbar, seed)
         return executor(*given, latent_shapes=latent_shapes, **kwargs)
-    inputs, planner = _arranged(guider, latent_shapes, Start(noise, latent, mask), sigmas.tolist())
+    patcher, schedule = guider.model_patcher, sigmas.tolist()
+    layout = layout_of(patcher, latent_shapes, all_conds(guider.conds))
+    start = received(Start(noise, latent, mask), layout, levels_of(patcher, schedule)[0])
+    prepared = prepare(patcher, layout, guider.conds, schedule, start)
+    inputs = staged(patcher, layout, prepared.conds, start, prepared.keyframes)
     start, layout = inputs.start, inputs.layout
     listener = guider.model_options[LISTENER](guider.model_patcher, seed)
-    run = Run(planner, inputs, Team(guider), listener)
+    run = Run(prepared.plan, inputs, Team(guider), listener)
     run.replay = _replay(guider, run.plan, inputs, sampler, sigmas, seed)
     callback = _watching(run, inputs, callback)
     noise, sampler = with_hybrid_noise(run.plan, layout, start.noise, sampler)
@@ -91,23 +91,7 @@ def sample(
         result = _keeping_clean(start, proceed) if keeps else proceed(start)
     if run.replay:
         run.listener.recorded(run.replay.store.folder)
-    return handed_on(inputs.restored(result), start, inputs.original, run.plan)
-
-
-def _arranged(
-    guider: Any, shapes: Sequence[torch.Size], start: Start, sigmas: Sequence[float]
-) -> tuple[Staged, Callable[..., Plan]]:
-    """The sampler's inputs with all that is on the timeline worked in, and what plans them."""
-    patcher = guider.model_patcher
-    every_cond = all_conds(guider.conds)
-    layout = layout_of(patcher, shapes, every_cond)
-    start = received(start, layout, levels_of(patcher, sigmas)[0])
-    keyframes = keyframes_of(every_cond, start, layout)
-    conds = with_lines_said_once(patcher, layout, guider.conds, sigmas, start, keyframes)
-    conds = {name: inheriting(own, layout.family) for name, own in conds.items()}
-    inputs = staged(patcher, layout, conds, start, keyframes)
-    given = (inputs.layout, inputs.conds, sigmas, inputs.start, keyframes)
-    return inputs, partial(prepare, patcher, *given)
+    return handed_on(inputs.restored(result), start, inputs.original, run.plan, run.noised_clips)
 
 
 def _replay(
@@ -117,7 +101,7 @@ def _replay(
         return None
     name = name_of_run(guider, plan, inputs.start, inputs.conds, sampler, sigmas, seed)
     replay = Replay(name, resume)
-    replay.require_room(len(sigmas) - 1, guider, inputs.start.latent)
+    replay.require_room(plan, len(sigmas) - 1, guider, inputs.start.latent)
     return replay
 
 

@@ -95,6 +95,16 @@ def easy_cache(options: Options) -> Any:
     return cache if getattr(cache, "name", None) == "EasyCache" else None
 
 
+def without_step_cache(options: Options, model_sampling: Any) -> Options:
+    """LazyCache would take another run's steps for the video's own."""
+    cache = options["transformer_options"].get("easycache")
+    if cache is None:
+        return options
+    idle = cache.clone().prepare_timesteps(model_sampling)
+    idle.reuse_threshold = 0
+    return options | {"transformer_options": options["transformer_options"] | {"easycache": idle}}
+
+
 def needs_one_device(patcher: Any, options: Options, conds: Sequence[Cond]) -> str | None:
     """The name of a patch whose state or weights cannot serve two calls at once."""
     if easy_cache(options):
@@ -120,8 +130,8 @@ class OtherPatches:
             if view not in self.caches:
                 self.caches[view] = cache.clone().prepare_timesteps(self.model.model_sampling)
             inner["easycache"] = self.caches[view]
-            # EasyCache reports its own count when the run ends. The first window's stands for all.
-            cache.total_steps_skipped = next(iter(self.caches.values())).total_steps_skipped
+            # EasyCache reports its own count when the run ends. One window's stands for all.
+            cache.total_steps_skipped = self.caches[view].total_steps_skipped
         if blocks := inner.get("patches", {}).get("double_block"):
             own = [self._uni3c(patch, view) for patch in blocks]
             inner["patches"] = {**inner["patches"], "double_block": own}

@@ -1,25 +1,24 @@
 """From what a sampler was given to its plan. It needs no weights, so the preview uses it too."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
-from comfy.model_base import BaseModel
 from torch import Tensor
 
-from ..models.family import IMAGE_KEYS, Cond, Family, NamedConds, all_conds
+from ..models.family import Cond, Family, NamedConds, all_conds
 from ..models.keyframes import way_of
 from ..models.layout import Layout
 from ..models.levels import is_flow, noise_level
 from ..models.table import family_of, with_its_sound
 from ..plan.parts import Part
 from ..plan.plan import Job, Plan
-from ..plan.planning import make_plan
+from ..plan.planning import make_plan, window_of
 from ..plan.settings import Settings
 from ..timeline import dialogue, spans
 from ..timeline.hand_over import Start
 from ..timeline.keyframes import Placed, placed
-from ..timeline.sharing import require_pictures_seen
+from ..timeline.sharing import inheriting, require_pictures_seen
 from . import schedule, source
 from .other_patches import obstacle_to_bands
 
@@ -46,7 +45,7 @@ def rate_of(conds: Sequence[Cond], start: Start, layout: Layout) -> float:
     return spans.typed_fps(conds) or start.fps or layout.fps
 
 
-def keyframes_of(conds: Sequence[Cond], start: Start, layout: Layout) -> list[Placed]:
+def _keyframes(conds: Sequence[Cond], start: Start, layout: Layout) -> list[Placed]:
     found = placed(conds, layout.family, layout.length, rate_of(conds, start, layout))
     free = layout.free(start.mask) if found else []
     for own in found:
@@ -58,35 +57,37 @@ def keyframes_of(conds: Sequence[Cond], start: Start, layout: Layout) -> list[Pl
     return found
 
 
-def with_lines_said_once(
-    patcher: Any,
-    layout: Layout,
-    conds: NamedConds,
-    sigmas: Sequence[float],
-    start: Start,
-    keyframes: Sequence[Placed],
-) -> NamedConds:
-    """A model that sees the whole video at once needs no help with that."""
-    has_lines = any(spans.LINE_KEY in cond for cond in all_conds(conds))
-    if not (layout.family.audio and has_lines):
-        return conds
-    plan = prepare(patcher, layout, conds, sigmas, start, keyframes)
-    if plan.geometry.window >= layout.length:
-        return conds
-    return {
-        name: dialogue.said_once(own, layout.frames, plan.job.fps) for name, own in conds.items()
-    }
+@dataclass(frozen=True)
+class Prepared:
+    plan: Plan
+    conds: NamedConds  # with all that is on the timeline worked in, but for the keyframes
+    keyframes: Sequence[Placed]
 
 
 def prepare(
+    patcher: Any, layout: Layout, conds: NamedConds, sigmas: Sequence[float], start: Start
+) -> Prepared:
+    settings: Settings = patcher.model_options[KEY]
+    family, fps = layout.family, rate_of(all_conds(conds), start, layout)
+    keyframes = _keyframes(all_conds(conds), start, layout)
+    # A model that sees the whole video at once needs no help to say a line only once.
+    if family.audio and window_of(settings, family, layout.length, fps) < layout.length:
+        conds = {name: dialogue.said_once(each, layout.frames, fps) for name, each in conds.items()}
+    conds = {name: inheriting(each, family) for name, each in conds.items()}
+    plan = make_plan(settings, _job(patcher, layout, conds, sigmas, start, keyframes))
+    if plan.splits:
+        schedule.require_progress(plan.job.levels)
+    return Prepared(plan, conds, keyframes)
+
+
+def _job(
     patcher: Any,
     layout: Layout,
     conds: NamedConds,
     sigmas: Sequence[float],
     start: Start,
     keyframes: Sequence[Placed],
-    obstacle: str | None = None,
-) -> Plan:
+) -> Job:
     settings: Settings = patcher.model_options[KEY]
     guidance, family, mask = settings.guidance, layout.family, start.mask
     # A mask function, as in Differential Diffusion, may free latents that the mask keeps.
@@ -94,29 +95,28 @@ def prepare(
     every_cond = all_conds(conds)
     fps = rate_of(every_cond, start, layout)
     shown = tuple(own.latent for own in keyframes)
-    job = Job(
+    model_sampling = patcher.get_model_object("model_sampling")
+    remaining = schedule.remaining(model_sampling, sigmas[schedule.unpadded(sigmas)])
+    return Job(
         family,
-        is_flow(patcher.get_model_object("model_sampling")),
+        is_flow(model_sampling),
         _parts(conds, layout, fps, keyframes),
         levels_of(patcher, sigmas),
         fps,
         kept=frozenset(latent for latent in range(layout.length) if not free[latent]),
         redraws=start.redraws,
         inpaints=start.inpaints,
-        has_image=any(IMAGE_KEYS & cond.keys() for cond in every_cond),
-        kept_look_noisy=type(patcher.model).scale_latent_inpaint is BaseModel.scale_latent_inpaint,
+        has_latent_timesteps=all(map(family.takes_latent_timesteps, every_cond)),
         source_is_enough=not guidance or source.is_enough(guidance.source, layout, mask),
         given=frozenset(layout.given(every_cond, mask).union(shown)),
         prompts_share_a_pass=all(spans.differ_only_in_text(own, family) for own in conds.values()),
         keyframes=shown,
         recut=bool(keyframes) and way_of(family.name).recut,
         notes=tuple(_short_sound(every_cond, layout, mask, fps)),
-        obstacle=obstacle or _obstacle(patcher, family, every_cond, mask),
+        remaining_levels=[noise_level(model_sampling, sigma) for sigma in remaining],
+        continues=start.continues,
+        obstacle=_obstacle(patcher, family, every_cond, mask),
     )
-    plan = make_plan(settings, job)
-    if plan.splits:
-        schedule.require_progress(job.levels)
-    return plan
 
 
 def _parts(

@@ -1,12 +1,12 @@
 """Which prompts a call gets. A pass gets all of its own at once, laid end to end."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 
 import comfy.conds
 
-from ..bands.hook import COND, Order
-from ..bands.routes import Shares
+from ..bands.order import COND, PassOrder
 from ..models.family import Cond
 from ..models.tokens import Tokens
 from ..plan.parts import Part
@@ -14,22 +14,18 @@ from ..plan.passes import Pass
 from ..timeline import spans
 
 LEAST_STRENGTH = 1e-6  # alone, even a prompt of strength 0 must be read
-# Given the number of tokens in each prompt, and each slot's shares of them.
-OrderFor = Callable[[Sequence[int], Sequence[Shares]], Order]
 
 
 def for_pass(
     conds: spans.Prompts,
     call: Pass,
     parts: Sequence[Part],
-    kind: type[Tokens],
-    order_for: OrderFor,
+    order: PassOrder,
 ) -> list[Cond]:
     indices = sorted({index for mix in call.mixes for index, _ in mix})
     chosen = {index: conds.for_part(parts[index]) for index in indices}
     if len({tuple(map(id, own)) for own in chosen.values()}) == 1:
-        whole = [{0: 1.0}] * len(call.latents)
-        return [_ordered(cond, order_for([_length(cond)], whole)) for cond in chosen[indices[0]]]
+        return [under_one_prompt(cond, order) for cond in chosen[indices[0]]]
     prompts = list({id(cond): cond for own in chosen.values() for cond in own}.values())
     numbers = {id(cond): n for n, cond in enumerate(prompts)}
     shares = []
@@ -41,7 +37,13 @@ def for_pass(
                 weights[numbers[id(cond)]] += share * _strength(cond) / total
         whole_weight = sum(weights.values())
         shares.append({prompt: weight / whole_weight for prompt, weight in weights.items()})
-    return [_ordered(_joined(prompts, kind), order_for(list(map(_length, prompts)), shares))]
+    order = replace(order, prompts=list(map(_length, prompts)), shares=shares)
+    return [_ordered(_joined(prompts, order.kind), order)]
+
+
+def under_one_prompt(cond: Cond, order: PassOrder) -> Cond:
+    shares = [{0: 1.0}] * len(order.view.latents)
+    return _ordered(cond, replace(order, prompts=[_length(cond)], shares=shares))
 
 
 def _strength(cond: Cond) -> float:
@@ -62,5 +64,5 @@ def _joined(prompts: Sequence[Cond], kind: type[Tokens]) -> Cond:
     return {**prompts[0], "strength": 1.0, "model_conds": first | changed}
 
 
-def _ordered(cond: Cond, order: Order) -> Cond:
+def _ordered(cond: Cond, order: PassOrder) -> Cond:
     return {**cond, "model_conds": {**cond["model_conds"], COND: comfy.conds.CONDConstant(order)}}

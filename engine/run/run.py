@@ -11,12 +11,16 @@ from ..bands.blocks import AttentionBypassed
 from ..models.levels import noise_level
 from ..paper.calls import Call
 from ..plan.plan import Plan
+from ..plan.planning import make_plan
+from .clip_sampler import ClipSampler
 from .denoiser import Denoiser
 from .events import Listener
 from .executors.interface import Request, Work, indexed
 from .executors.local import LocalExecutor
 from .executors.team import Team
 from .memory import Memory
+from .prepare import KEY
+from .references import ReferenceMaker
 from .resume.replay import Replay
 from .source_guidance import SourceGuidance
 from .staging import Staged
@@ -26,13 +30,11 @@ from .step_skipping import StepSkipper
 class Run:
     """All that changes while sampling. It is ComfyUI's context handler, so it gets every step."""
 
-    def __init__(
-        self, prepare: Callable[..., Plan], inputs: Staged, team: Team, listener: Listener
-    ) -> None:
-        self.prepare, self.team, self.listener = prepare, team, listener
+    def __init__(self, plan: Plan, inputs: Staged, team: Team, listener: Listener) -> None:
+        self.plan, self.team, self.listener = plan, team, listener
         patcher = team.patcher
         self.layout = layout = inputs.layout
-        self.plan = plan = prepare()
+        self.noised_clips = inputs.start.history.noised_clips
         self.model = patcher.model
         self.model_sampling = patcher.get_model_object("model_sampling")
         self.memory = Memory(plan, layout)
@@ -56,13 +58,15 @@ class Run:
         *args: Any,
     ) -> Tensor:
         """The SAMPLER_SAMPLE wrapper: the conds and the latent are now in the model's own form."""
-        self.guider, self.latent = guider, latent
+        self.guider, self.latent, self.mask = guider, latent, mask
         self.skipper = StepSkipper(self.plan, guider)
         self.memory.add_held_back(guider, noise, latent, mask, extra.get("seed"))
         with self.team.current:  # its threads end before ComfyUI cleans the model up
             self._follow_plan()
             if self.guidance:
                 self.guidance.start(sigmas, noise, latent, mask)
+            if self.plan.references:
+                self._make_references(ClipSampler(guider, self.layout, extra, noise, mask))
             return executor(guider, sigmas, extra, callback, noise, latent, mask, *args)
 
     def _follow_plan(self) -> None:
@@ -72,7 +76,7 @@ class Run:
 
     def _denoiser(self, conds: Any, latent: Tensor) -> Denoiser:
         layout = self.layout
-        executor = LocalExecutor(self.model, layout, self.plan.parts)
+        self.local = executor = LocalExecutor(self.model, layout, self.plan.parts)
         cutter = executor.cutter
         # Cut the video's end once for each prompt, so that a bad cond stops the run now.
         end = tuple(range(layout.length - self.plan.geometry.window, layout.length))
@@ -82,11 +86,25 @@ class Run:
             executor.conds(prompts, work, executor.streams(latent, work))
         keys = ", ".join(sorted(cutter.left_to_host))
         if keys and self.plan.band:
-            self.plan = self.prepare(obstacle=f"only the model knows how to cut {keys}")
+            self._give_up_bands(f"only the model knows how to cut {keys}")
         if keys and self.plan.clips:
             note = f"{layout.family.name} gets no dilated clips: only it knows how to cut {keys}."
             self.plan = replace(self.plan, clips=[], notes=[*self.plan.notes, note])
-        return Denoiser(self.plan, layout, self.team.executor(executor), latent)
+        return Denoiser(self.plan, layout, self.team.executor(executor), latent, self.mask)
+
+    def _give_up_bands(self, obstacle: str) -> None:
+        """For a reason that shows only once the model runs."""
+        asked = self.team.patcher.model_options[KEY]
+        self.plan = make_plan(asked, replace(self.plan.job, obstacle=obstacle))
+
+    def _make_references(self, sampler: ClipSampler) -> None:
+        assert self.denoiser
+        latent = self.guidance.source if self.guidance else self.latent
+        maker = ReferenceMaker(sampler, self.denoiser, self.local, latent)
+        if not maker.fits(self.noised_clips):
+            make = partial(maker.make, self.listener)
+            self.noised_clips = self.replay.remembered(make) if self.replay else make()
+        self.denoiser.references = maker.references(self.noised_clips)
 
     def should_use_context(self, *request: Any) -> bool:
         return bool(self.denoiser or self.guidance or self.replay)
@@ -102,8 +120,7 @@ class Run:
         except AttentionBypassed:
             outputs = None
         if outputs is None:  # outside the handler, whose traceback would hold the pass's tensors
-            obstacle = "another node runs the model's attention in its own way"
-            self.plan = self.prepare(obstacle=obstacle)
+            self._give_up_bands("another node runs the model's attention in its own way")
             self._follow_plan()
             outputs = self._predict(single)
         return [output.to(request.x.dtype) for output in outputs]
@@ -114,7 +131,7 @@ class Run:
             return [self.guidance.source.clone() for _ in request.conds]
         predict = partial(request, request.conds, request.x, request.sigma, request.options)
         if self.denoiser:
-            predict = partial(self.denoiser, request, step, self.listener)
+            predict = partial(self.denoiser, request, step, partial(self.listener.progressed, step))
         if self.replay:
             predict = partial(self.replay, request, predict, partial(self.listener.replayed, step))
         outputs = self.skipper(request, step.level, predict) if self.denoiser else predict()

@@ -3,10 +3,14 @@
 import math
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
+
+import comfy.samplers
 
 NEARLY_EQUAL = 1e-5  # noise levels this close make a step that does nothing
 HIGH_NOISE = 0.9  # a large shift crowds the levels above this
 NEARLY_PURE = 0.99
+MOST_STEPS = 30  # in a schedule that is inferred from its first steps
 REMEDY = (
     "A scheduler that shifts by the latent's size, such as LTXVScheduler, does that to a long "
     "video. Give the scheduler a latent that is one window long, or no latent."
@@ -20,6 +24,18 @@ def unpadded(sigmas: Sequence[float]) -> slice:
     while stop - start > 2 and sigmas[stop - 1] == sigmas[stop - 2] == 0:
         stop -= 1
     return slice(start, stop)
+
+
+def remaining(model_sampling: Any, sigmas: Sequence[float]) -> list[float]:
+    """How a schedule that stops short would go on at the same pace, if it is a `simple` one."""
+    first, *_, last = sigmas
+    if not 0 < last < first:
+        return [0.0] if last else []
+    table = model_sampling.sigmas
+    covered = int(((table <= first) & (table > last)).sum()) / len(table)
+    steps = min(round((len(sigmas) - 1) / max(covered, 1 / len(table))), MOST_STEPS)
+    whole = comfy.samplers.simple_scheduler(model_sampling, steps).tolist()
+    return [sigma for sigma in whole if sigma < last * (1 - NEARLY_EQUAL)]
 
 
 def require_finite(sigmas: Sequence[float]) -> None:

@@ -32,6 +32,7 @@ class Start:
     ranges_served: bool = False  # the mask held kept ranges, but for an earlier job
     redraws: bool = False  # the latent is a video that shows through the noise, or around a mask
     inpaints: bool = False
+    continues: bool = False  # from the noise that an earlier sampler has left
     fps: float | None = None  # as typed into Extend or Redo, or that of the latent's video
     history: History = field(default_factory=History)
 
@@ -40,20 +41,23 @@ def received(start: Start, layout: Layout, first_level: float) -> Start:
     job = history_of(start.latent, layout.length + layout.repeats)
     if start.noise.any():
         redraws = first_level < SOURCE_SHOWS and _is_a_video(start.latent, layout)
-        job = replace(job, redraws=redraws, ranges_served=False)
+        job = replace(job, redraws=redraws, ranges_served=False, noised_clips={})
     start = replace(
         start,
         latent=start.latent.as_subclass(Tensor),
         ranges_served=job.ranges_served,
         fps=job.fps,
         history=job,
+        continues=first_level < 1 and not start.noise.any(),
     )
     start = _with_kept_ranges(start, layout)
     inpaints = _inpaints(start.mask, layout)
     return replace(start, redraws=job.redraws or inpaints, inpaints=inpaints)
 
 
-def handed_on(result: Tensor, start: Start, layout: Layout, plan: Plan) -> Tensor:
+def handed_on(
+    result: Tensor, start: Start, layout: Layout, plan: Plan, noised_clips: dict[str, Tensor]
+) -> Tensor:
     def lasting(cuts: Iterable[int]) -> set[int]:
         return {cut for cut in cuts if start.redraws or cut in plan.job.kept}
 
@@ -70,7 +74,12 @@ def handed_on(result: Tensor, start: Start, layout: Layout, plan: Plan) -> Tenso
         len(layout.guided),
     )
     if plan.job.levels[-1] > 0:
-        history = replace(history, redraws=start.redraws, ranges_served=start.ranges_served)
+        history = replace(
+            history,
+            redraws=start.redraws,
+            ranges_served=start.ranges_served,
+            noised_clips=noised_clips,
+        )
     return Marked.of(result, history)
 
 

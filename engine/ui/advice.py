@@ -27,7 +27,7 @@ BY_SUBJECT = {
 
 
 # The parts of a chart that depend on the schedule.
-WITHOUT_STEPS: dict[str, Any] = {"cost": "", "calls": [], "curves": {}, "colour_steps": []}
+WITHOUT_STEPS: dict[str, Any] = {"cost": "", "calls": [], "curves": {}}
 
 
 def chart_for(dry: DryRun, plan: Plan, needs: Needs | None) -> Chart:

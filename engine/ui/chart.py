@@ -7,9 +7,10 @@ from functools import cached_property
 from typing import Any
 
 from ..paper.calls import Call
-from ..plan import bands
+from ..paper.slices import evenly_spaced
+from ..plan.bands import band_around
 from ..plan.parts import Part, Span
-from ..plan.passes import Pass, evenly_spaced
+from ..plan.passes import Pass
 from ..plan.plan import Plan, Step
 from ..run.memory import Needs
 from ..run.resume.store import GIGABYTE
@@ -82,9 +83,11 @@ class Chart:
             windows = "one window"
         if self.plan.band:
             passes = _count(len(self.windows), "pass", ending="es")
-            keys = self.plan.job.model.timebase.frames(self.plan.band.keys)
-            windows = f"{passes}, each frame attending to {keys}"
+            keys = self.plan.job.model.timebase.frames(self.plan.band.wide)
+            windows = f"{passes}, in bands of up to {keys}"
         clips = f" and {_count(len(self.clips), 'dilated clip')}" if self.clips else ""
+        if references := self.plan.references:
+            clips = f", with {_count(len(references), 'reference clip')}"
         return f"{self.frames} frames ({self.frames / self.fps:.1f} s) in {windows}{clips}"
 
     def cost(self) -> str:
@@ -92,6 +95,9 @@ class Chart:
         timebase, windows = self.plan.job.model.timebase, self.plan.settings.windows
         native = self.plan.job.model.trained_frames or timebase.frames(self.plan.geometry.window)
         latents = sum(len(call.latents) for step in self.working for call in step.calls)
+        sampled = [] if self.plan.job.continues else self.plan.reference_steps
+        references = [*self.plan.references, *(clip for step in sampled for clip in step.calls)]
+        latents += sum(len(clip.latents) for clip in references)
         ratio = latents / max(1, len(self.plan.steps) * timebase.latents(native))
         bound = "up to " if windows and windows.skip_tolerance and self.plan.splits else ""
         return (
@@ -133,31 +139,26 @@ class Chart:
             "denser_steps": self.denser_steps,
             "clips": self.clips,
             "attention": self._attention(),
+            "references": [clip.latents for clip in plan.references],
             "given": sorted(plan.job.given),
             "keyframes": plan.job.keyframes,
             "calls": [len(step.calls) for step in plan.steps],
             "curves": self._curves(),
-            "colour_steps": [step.index for step in self.working if plan.corrects and step.clips],
         }
 
-    def _attention(self) -> list[dict[str, list[int]]]:
-        """What a few groups attend to in the last block, on the step with the most anchors."""
-        used = [step.band for step in self.working if step.band]
-        if not used:
-            return []
-        band, free, rows = max(used, key=lambda own: own.anchors), sorted(self.plan.free), []
-        for latent in evenly_spaced(free, ATTENTION_ROWS, 0.5):
-            call = next(own for own in self.windows if latent in own.counted)
-            assert isinstance(call, Pass)
-            slot = call.latents.index(latent)
-            group = next(own for own in bands.groups(call, band, 0, 1) if slot in own.queries)
-            rows.append(
-                {
-                    "queries": [call.latents[query] for query in group.queries],
-                    "band": [call.latents[key.slot] for key in group.band],
-                    "anchors": [call.latents[key.slot] for key in group.anchors],
-                }
-            )
+    def _attention(self) -> list[dict[str, Sequence[int]]]:
+        """What a few latents attend to."""
+        band, rows = self.plan.band, []
+        for latent in evenly_spaced(sorted(self.plan.free), ATTENTION_ROWS if band else 0):
+            call = next(call for call in self.windows if latent in call.counted)
+            assert band and isinstance(call, Pass)
+            slot, length = call.latents.index(latent), len(call.latents)
+            widths = {"wide": band.wide, "narrow": band.narrow if call.holds else 0}
+            row: dict[str, Sequence[int]] = {
+                name: [call.latents[key] for key in band_around(slot, width, length)]
+                for name, width in widths.items()
+            }
+            rows.append(row | {"query": [latent]})
         return rows
 
     def _ticks(self) -> list[dict[str, float]]:
@@ -170,9 +171,8 @@ class Chart:
         """The weight on each step of whatever is in use."""
         pulls = [step.pull for step in self.plan.steps]
         fusion = [step.fusion for step in self.plan.steps]
-        clips = "scene" if self.plan.corrects else "fusion"
         curves = {
-            "anchors" if self.plan.band else clips: fusion,
+            "reference" if self.plan.band else "fusion": fusion,
             "guidance": [pull.whole + (1 - pull.whole) * pull.coarse for pull in pulls],
         }
         return {name: [round(v, 3) for v in row] for name, row in curves.items() if any(row)}

@@ -9,7 +9,7 @@ import latent_preview
 from einops import rearrange
 from torch import Tensor
 
-from ..plan.passes import evenly_spaced
+from ..paper.slices import evenly_spaced
 
 # The most pictures, and the most latent pixels along each one's longer side.
 BY_FACTORS, BY_AUTOENCODER = (160, 64), (12, 32)
@@ -33,7 +33,7 @@ class Filmstrip:
 
     def __call__(self, video: Tensor) -> dict[str, Any]:
         """From the first video of [B, C, T, H, W]. One call decodes all of the pictures."""
-        latents = evenly_spaced(range(video.shape[2]), self.count, 0.5)
+        latents = evenly_spaced(range(video.shape[2]), self.count)
         shrink = math.ceil(max(video.shape[3:]) / self.side)
         small = video[0, :, :, ::shrink, ::shrink][:, latents].float()
         row = rearrange(small, "c t h w -> 1 c h (t w)")

@@ -11,7 +11,7 @@ from ..models.layout import Layout
 from ..run.executors.team import wants_cluster
 from ..run.memory import Memory
 from ..run.other_patches import refuse_context_windows
-from ..run.prepare import keyframes_of, layout_of, levels_of, prepare, with_lines_said_once
+from ..run.prepare import layout_of, levels_of, prepare
 from ..run.workers import cluster
 from ..timeline.hand_over import SOURCE_SHOWS, Start, received
 from . import advice, dry_latent
@@ -53,12 +53,13 @@ def _plan(dry: DryRun) -> dict[str, Any]:
     layout, conds = _layout(dry), {"positive": dry.conds}
     start = _start(dry, layout)
     try:
-        sigmas, start = dry.sigmas(), replace(start, redraws=_redraws(dry))
+        sigmas, start = (
+            dry.sigmas(),
+            replace(start, redraws=_redraws(dry), continues=not dry.adds_noise),
+        )
     except Unknown:
         sigmas = ANY_SCHEDULE
-    keyframes = keyframes_of(dry.conds, start, layout)
-    conds = with_lines_said_once(dry.model, layout, conds, sigmas, start, keyframes)
-    plan = prepare(dry.model, layout, conds, sigmas, start, keyframes)
+    plan = prepare(dry.model, layout, conds, sigmas, start).plan
     if wants_cluster(dry.model, plan) and not dry.graph.has_several_devices(dry.node):
         cluster.require_ray()
         cluster.address()

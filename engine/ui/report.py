@@ -75,13 +75,17 @@ class Report:
             previews=self.filmstrip is not None,
         )
 
-    def answered(self, step: Step, position: int) -> None:
-        if self.replays and not self.made:
-            log.info("Diff-VF: this run has saved steps, and goes on at step %d.", step.index + 1)
-        self.made += 1
-        self.progressed(step, position, None)
+    def referenced(self, done: float) -> None:
+        self.countdown.restart(0)
+        if self.address:
+            self._send("reference", done=done)
 
     def progressed(self, step: Step, position: int, done: float | None) -> None:
+        if done is None:
+            if self.replays and not self.made:
+                message = "Diff-VF: this run has saved steps, and goes on at step %d."
+                log.info(message, step.index + 1)
+            self.made += 1
         if not self.address:
             return
         clip = position - len(step.windows)

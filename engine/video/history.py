@@ -1,6 +1,6 @@
 """What a latent's tensor carries about its video, from one node to the next."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 from torch import Tensor
@@ -22,6 +22,7 @@ class History:
     # What a sampler that goes on from leftover noise cannot see about its job.
     redraws: bool = False
     ranges_served: bool = False
+    noised_clips: dict[str, Tensor] = field(default_factory=dict, compare=False)  # its references
 
     def period(self, video: Tensor) -> int:
         return video.shape[2] - self.repeats

@@ -65,7 +65,7 @@ def _work_of(model: Any) -> float:
     planning, latent = engine("run.prepare"), torch.zeros(1, 16, LATENTS, 1, 1)
     start = engine("timeline.hand_over").Start(latent, latent, None)
     layout = planning.layout_of(model, [latent.shape], [])
-    plan = planning.prepare(model, layout, {"positive": []}, [1.0, 0.0], start, [])
+    plan = planning.prepare(model, layout, {"positive": []}, [1.0, 0.0], start).plan
     return STEPS * SECONDS_PER_LATENT * sum(len(call.latents) for call in plan.windows)
 
 

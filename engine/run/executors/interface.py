@@ -44,12 +44,25 @@ class Request:
         return [n for n, conds in enumerate(self.conds) if conds is not None]
 
 
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """All that a device needs in order to read one reference clip."""
+
+    view: View
+    x: Tensor
+    sigma: Tensor
+    cond: Cond  # the positive prompt, cut to the clip
+    options: Options
+
+
 @dataclass(frozen=True)
 class Work:
     """One call of one step."""
 
     view: View
     band: Band | None = None
+    references: Sequence[Reference] = ()  # one for each of a pass's holds
+    noise_shares: Sequence[float] = ()  # of each slot, if kept ones have less than the rest
     progress: Callable[[float], None] = lambda done: None  # told the share of a pass that is done
 
 

@@ -1,14 +1,15 @@
 """Running calls in this thread, one after another."""
 
+import math
 from collections.abc import Iterator, Sequence
-from functools import partial
 from typing import Any
 
 import comfy.utils
 import torch
 from torch import Tensor
 
-from ...bands.hook import Order, with_bands
+from ...bands.hook import with_bands
+from ...bands.order import PassOrder
 from ...models.family import Cond
 from ...models.layout import Layout, pack
 from ...paper.slices import take
@@ -16,15 +17,20 @@ from ...plan.parts import Part
 from ...plan.passes import Pass
 from ...timeline import spans
 from ..conds import CondCutter
+from ..kept import with_noise_shares
 from ..other_patches import OtherPatches
 from ..prompts import for_pass
 from .interface import Answer, Conds, Indexed, Request, Work
+from .readings import Readings
+
+PIECE_SHARE = 2 / 3  # of a window; smaller pieces save memory, but more keys are computed twice
 
 
 class LocalExecutor:
     def __init__(self, model: Any, layout: Layout, parts: Sequence[Part]) -> None:
         self.layout, self.parts = layout, parts
         self.cutter, self.other_patches = CondCutter(model, layout), OtherPatches(model, layout)
+        self.readings = Readings(self.other_patches)
 
     def answers(self, request: Request, works: Sequence[Work]) -> Iterator[Answer]:
         for work in works:
@@ -36,8 +42,14 @@ class LocalExecutor:
             map(take, self.layout.unpack(x), work.view.indices, self.layout.axes, strict=False)
         )
 
-    def conds(self, prompts: Indexed, work: Work, streams: Sequence[Tensor]) -> Conds:
-        chosen = [None if own is None else self._prompts(own, work) for own in prompts]
+    def conds(
+        self,
+        prompts: Indexed,
+        work: Work,
+        streams: Sequence[Tensor],
+        order: PassOrder | None = None,
+    ) -> Conds:
+        chosen = [None if each is None else self._prompts(each, work, order) for each in prompts]
         whole = streams[0].new_zeros(()).expand(self.layout.shapes[0])  # only its shape is read
         return self.cutter.cut(chosen, work.view, whole, _shapes(streams))
 
@@ -47,9 +59,11 @@ class LocalExecutor:
         x = pack(streams)
         sigma = request.sigma[: len(x)]  # one per batch item, or per frame; all are equal
         options = self.other_patches.options_for(request.options, work.view)
-        if work.band:
+        if work.noise_shares:
+            options = with_noise_shares(options, work.noise_shares)
+        if order := self._order(request, work):
             options = with_bands(options)
-        outputs = request(self.conds(prompts, work, streams), x, sigma, options)
+        outputs = request(self.conds(prompts, work, streams, order), x, sigma, options)
         return [comfy.utils.unpack_latents(output, _shapes(streams)) for output in outputs]
 
     def branch(
@@ -59,15 +73,22 @@ class LocalExecutor:
         prompts = [own if n == branch else None for n, own in enumerate(request.prompts)]
         return self.answer(request, prompts, work, streams)[branch]
 
-    def _prompts(self, conds: spans.Prompts, work: Work) -> list[Cond]:
-        call, kind = work.view.call, self.layout.family.tokens
-        if not isinstance(call, Pass):
+    def _order(self, request: Request, work: Work) -> PassOrder | None:
+        call, kind, band = work.view.call, self.layout.family.tokens, work.band
+        if not (isinstance(call, Pass) and kind and band):
+            return None
+        readings = [self.readings.of(each, request, kind, band) for each in work.references]
+        references = list(zip(call.holds, readings, strict=True))
+        piece = math.ceil(band.window * PIECE_SHARE)
+        return PassOrder(
+            kind, work.view, band, references=references, piece=piece, progress=work.progress
+        )
+
+    def _prompts(self, conds: spans.Prompts, work: Work, order: PassOrder | None) -> list[Cond]:
+        call = work.view.call
+        if not (isinstance(call, Pass) and order and conds.conds):
             return conds.for_part(self.parts[call.part])
-        assert kind and work.band
-        if not conds.conds:
-            return []
-        order_for = partial(Order, kind, work.view, work.band, work.progress)
-        return for_pass(conds, call, self.parts, kind, order_for)
+        return for_pass(conds, call, self.parts, order)
 
 
 def _shapes(streams: Sequence[Tensor]) -> list[torch.Size]:

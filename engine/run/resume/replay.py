@@ -23,6 +23,7 @@ from ..prepare import KEY, LISTENER
 from .fingerprint import fingerprint
 from .store import GIGABYTE, Store, root
 
+REFERENCES = "reference clips"
 OUR_OPTIONS = (KEY, LISTENER, CLONES)
 
 
@@ -37,7 +38,7 @@ def name_of_run(guider: Any, plan: Plan, start: Start, *sampling: Any) -> str:
     return fingerprint(
         (guiding, options, type(guider)),
         (replace(plan.settings, resume=None, workers=None), calls, plan.band),
-        (start.noise, start.latent, start.mask, *sampling),
+        (start.noise, start.latent, start.mask, *sampling, *start.history.noised_clips.values()),
     )
 
 
@@ -46,14 +47,16 @@ class Replay:
         self.store = Store(name, settings.max_gigabytes * GIGABYTE)
         self.index, self.recording = 0, True
 
-    def require_room(self, steps: int, guider: Any, latent: Tensor) -> None:
+    def require_room(self, plan: Plan, steps: int, guider: Any, latent: Tensor) -> None:
         if easy_cache(guider.model_options):
             raise ValueError(
                 "EasyCache remembers earlier steps inside the model, where Save and Resume cannot "
                 "restore them. Use LazyCache or the fast preset instead."
             )
         prompts = 1 if getattr(guider, "cfg", 1) == 1 else len(guider.conds)
-        needed, room = steps * prompts * FLOAT_BYTES * latent.numel(), self.store.room()
+        clips = sum(len(clip.latents) for clip in plan.references) / plan.geometry.length
+        needed = (steps * prompts + clips) * FLOAT_BYTES * latent.numel()
+        room = self.store.room()
         if needed > room:
             held = (self.store.cap - room) / GIGABYTE
             unsaved = f", of which finished runs that were never saved hold {held:.2g} in {root()}"
@@ -75,6 +78,13 @@ class Replay:
             self._record(asked, {n: outputs[int(n)].cpu().contiguous() for n in wanted})
         self.index += 1
         return outputs
+
+    def remembered(self, make: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
+        """The reference clips, which depend on nothing but what the run is named after."""
+        if (clips := self.store.read(self.index, REFERENCES)) is None:
+            self._record(REFERENCES, clips := make())
+        self.index += 1
+        return clips
 
     def _record(self, asked: str, prediction: dict[str, Tensor]) -> None:
         """A render is worth more than its backup, so a full disk does not stop it."""

@@ -5,6 +5,7 @@ import time
 import uuid
 from collections.abc import Sequence
 from concurrent.futures import Future
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from torch import Tensor
 from ...models.family import Cond
 from ...models.layout import Layout
 from ...plan.parts import Part
+from ..executors.interface import Reference
 from ..executors.local import LocalExecutor
 from ..executors.pool import POLL_SECONDS, Lane, Task
 from ..other_patches import Options
@@ -33,6 +35,7 @@ class Crew:
         self.workers = {name: ray.get_actor(name) for name in sorted(ray.util.list_named_actors())}
         self.loading: dict[str, Any] = {}
         self.sent_conds: dict[tuple[int, ...], tuple[list[Cond], Any]] = {}
+        self.sent_references: dict[Reference, Any] = {}
         self.sent_options: tuple[Any, Any] = None, None
 
     def prepare(
@@ -65,14 +68,26 @@ class Crew:
         return [WorkerLane(self, name, executor) for name in self.workers]
 
     def refs(self, task: Task) -> dict[str, Any]:
-        """Conds are sent once a run, and options once a step."""
+        """Conds and references are sent once a run, and options once a step."""
         conds = task.request.conds[task.branch] or []
         key = tuple(map(id, conds))
         if key not in self.sent_conds:  # they are held, so that no id is used again
             self.sent_conds[key] = list(conds), self.ray.put(packed(conds, self.patcher))
         if self.sent_options[0] is not task.request:
             self.sent_options = task.request, self._options(task.request.options)
-        return {"run": self.run, "conds": self.sent_conds[key][1], "options": self.sent_options[1]}
+        return {
+            "run": self.run,
+            "conds": self.sent_conds[key][1],
+            "options": self.sent_options[1],
+            "references": list(map(self._reference, task.work.references)),
+        }
+
+    def _reference(self, reference: Reference) -> Any:
+        """The clip goes, and not its keys, which are a thousand times as large."""
+        if reference not in self.sent_references:
+            portable = replace(reference, options=recipe.per_call(reference.options))
+            self.sent_references[reference] = self.ray.put(packed(portable, self.patcher))
+        return self.sent_references[reference]
 
     def _options(self, options: Options) -> Any:
         return self.ray.put(recipe.packed_or_refused(recipe.per_call(options), self.patcher))
@@ -136,7 +151,15 @@ class WorkerLane:
         request, work = task.request, task.work
         streams = self.executor.streams(request.x, work)
         sent, sigma = halving.rounded(streams, self.crew.patcher), float(request.sigma[0])
-        call = work.view, work.band, sent, request.sigma, task.branch, len(request.conds)
+        call = (
+            work.view,
+            work.band,
+            work.noise_shares,
+            sent,
+            request.sigma,
+            task.branch,
+            len(request.conds),
+        )
         self.ticket = uuid.uuid4().hex
         reply = self.worker.answer.remote(self.ticket, self.crew.refs(task), packed(call))
         dtype = sent[0].dtype

@@ -6,7 +6,7 @@ Whatever a call needs arrives as a reference into Ray's object store, and is fet
 import os
 import threading
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import comfy.model_management
@@ -38,7 +38,8 @@ class Station:
         self.busy, self.ticket = threading.Lock(), ""
         self._loaded = lru_cache(MODELS_KEPT)(self._load)
         self._with_loras: dict[Any, Any] = {}
-        self._run, self._conds = lru_cache(1)(self._begin), lru_cache(CONDS_KEPT)(self._fetch_conds)
+        self._run, self._conds = lru_cache(1)(self._begin), lru_cache(CONDS_KEPT)(self._fetch)
+        self._references = cache(self._fetch)  # their keys are held by their identity
 
     def versions(self) -> dict[str, str] | None:
         """None if it is still in an earlier call, which may never end."""
@@ -76,11 +77,12 @@ class Station:
         with self.busy:
             self._run.cache_clear()
             self._conds.cache_clear()
+            self._references.cache_clear()
 
     def _answer(self, refs: dict[str, Any], call: bytes) -> list[torch.Tensor]:
         run = self._run(refs["run"])
         patcher, device = run.patcher, run.patcher.load_device
-        view, band, sent, sigma, branch, branches = unpacked(call, patcher)
+        view, band, noise_shares, sent, sigma, branch, branches = unpacked(call, patcher)
         conds = [
             self._conds(refs["run"], refs["conds"]) if n == branch else None
             for n in range(branches)
@@ -90,13 +92,16 @@ class Station:
         streams = [stream.float() for stream in sent]
         calculate = comfy.samplers.calc_cond_batch
         request = Request(calculate, patcher.model, conds, streams[0], sigma.to(device), options)
-        answer = run.executor.branch(request, branch, Work(view, band), streams)
+        references = [self._references(refs["run"], each) for each in refs["references"]]
+        answer = run.executor.branch(
+            request, branch, Work(view, band, references, noise_shares), streams
+        )
         pairs = zip(answer, sent, strict=True)
         # Bare tensors, since the other end knows our modules by another name.
         return [halving.reply(*pair, float(sigma[0])).cpu() for pair in pairs]
 
-    def _fetch_conds(self, run: Any, conds: Any) -> Any:
-        return unpacked(ray.get(conds), self._run(run).patcher)
+    def _fetch(self, run: Any, parcel: Any) -> Any:
+        return unpacked(ray.get(parcel), self._run(run).patcher)
 
     def _begin(self, reference: Any) -> _Run:
         order = ray.get(reference)
