@@ -53,10 +53,10 @@ function film(plan, { previews }) {
 }
 
 function keyframes(plan) {
-  const marks = plan.keyframes.map((latent) => {
+  const marks = plan.keyframes.map((frame) => {
     const mark = html("keyframe");
-    mark.title = `A keyframe at ${(plan.edges[latent] / plan.fps).toFixed(1)} s`;
-    mark.style.left = `clamp(4px, ${percent(plan, plan.edges[latent])}, 100% - 5px)`;
+    mark.title = `A keyframe at ${(frame / plan.fps).toFixed(1)} s`;
+    mark.style.left = `clamp(4px, ${percent(plan, frame)}, 100% - 5px)`;
     return mark;
   });
   return marks.length ? [lane("keyframes", ["keyframes"], "", ...marks)] : [];
@@ -67,7 +67,7 @@ function prompts(plan) {
   const spans = plan.prompts.map(({ start, stop, cut, text }) => {
     const [first, last] = [plan.edges[start], plan.edges[stop]];
     const span = html(cut ? "span cut" : "span", text);
-    span.title = `Frames ${first} to ${last - 1}${cut ? ", after a cut" : ""}: ${text}`;
+    span.title = `Frames ${first} to ${Math.min(last, plan.frames) - 1}${cut ? ", after a cut" : ""}: ${text}`;
     span.style.left = percent(plan, first);
     span.style.width = percent(plan, last - first);
     return span;

@@ -4,12 +4,20 @@ from enum import Enum
 from typing import Any
 
 from comfy_api.latest import io
+from comfy_execution.utils import get_executing_context
 
 from ..engine.models.layout import MAX_FRAMES
+from ..engine.plan.errors import Origin
 from ..engine.plan.settings import TRAINED
 
 CATEGORY = "Diff-VF"
 RARE = {"optional": True, "advanced": True}
+
+
+def origin(name: str = "", line: int = 0) -> Origin:
+    """An input of the node that is running, for errors that only the sampler can find."""
+    context = get_executing_context()
+    return Origin(name, context.node_id if context else None, line)
 
 
 def model() -> io.Model.Input:

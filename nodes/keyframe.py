@@ -54,7 +54,7 @@ class Keyframe(io.ComfyNode):
         seconds: float,
         clip_vision_output: Any = None,
     ) -> io.NodeOutput:
-        keyframe = keyframes.Keyframe(image, vae, seconds)
+        keyframe = keyframes.Keyframe(image, vae, seconds, inputs.origin("seconds"))
         extras = {"clip_vision_output": clip_vision_output} if clip_vision_output else {}
         conds = (keyframes.with_keyframe(own, keyframe, extras) for own in (positive, negative))
         return io.NodeOutput(*conds, latent)

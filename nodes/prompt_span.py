@@ -54,5 +54,5 @@ class PromptSpan(io.ComfyNode):
         keep_cast: bool = False,
     ) -> io.NodeOutput:
         start, end = Time(start_seconds), Time(end_seconds or math.inf)
-        span = Span(start, end, fps, fade_seconds, cut, keep_cast)
+        span = Span(start, end, fps, fade_seconds, cut, keep_cast, inputs.origin())
         return io.NodeOutput(with_span(conditioning, span))

@@ -64,6 +64,7 @@ class PromptTimeline(io.ComfyNode):
         conditioning = []
         options = {} if pictures is None else {"images": pictures.split(1)}
         for cue in cues(timeline, fps):
-            span = Span(cue.start, cue.end, fps, fade_seconds, cue.cut, keep_cast)
+            origin = inputs.origin("timeline", cue.line)
+            span = Span(cue.start, cue.end, fps, fade_seconds, cue.cut, keep_cast, origin)
             conditioning += encoded(clip, " ".join([*prefix.split(), cue.prompt]), span, **options)
         return io.NodeOutput(conditioning)

@@ -4,6 +4,7 @@ import math
 
 from ..paper.weighted_windows import Geometry
 from .bands import Band
+from .errors import InputError, Origin
 from .passes import Limits
 from .settings import HALF, TRAINED, Spacing, Weighting, Windows
 from .traits import Traits
@@ -15,13 +16,14 @@ MARGINS_PER_WINDOW = 4
 def window_latents(frames: int, model: Traits) -> int:
     if frames == TRAINED:
         if model.trained_frames is None:
-            raise ValueError(_unknown_length(model))
+            raise InputError(_unknown_length(model), Origin("window_frames"))
         frames = model.trained_frames
     shortest = model.timebase.frames(model.timebase.remainder + max(2, model.timebase.grid))
     if frames < shortest:
-        raise ValueError(
+        raise InputError(
             f"window_frames is {frames}, and {model.name} needs at least {shortest}. "
-            "Set it to 0 for the length that the model was trained on."
+            "Set it to 0 for the length that the model was trained on.",
+            Origin("window_frames", value=frames),
         )
     latents = model.timebase.latents(frames)
     return latents + -latents % model.window_multiple
@@ -42,15 +44,17 @@ def _unknown_length(model: Traits) -> str:
 
 def require_overlap_below_window(windows: Windows, window_frames: int) -> None:
     if windows.overlap_frames >= window_frames:
-        raise ValueError(
+        raise InputError(
             f"overlap_frames is {windows.overlap_frames}, and it must be smaller than the window "
-            f"of {window_frames} frames. Lower it, or set it to -1 for half of the window."
+            f"of {window_frames} frames. Lower it, or set it to -1 for half of the window.",
+            Origin("overlap_frames"),
         )
     overlap = window_frames // 2 if windows.overlap_frames == HALF else windows.overlap_frames
     if overlap + windows.extra_overlap_frames >= window_frames:
-        raise ValueError(
+        raise InputError(
             f"extra_overlap_frames is {windows.extra_overlap_frames}, and with the overlap of "
-            f"{overlap} it must be smaller than the window of {window_frames} frames. Lower it."
+            f"{overlap} it must be smaller than the window of {window_frames} frames. Lower it.",
+            Origin("extra_overlap_frames"),
         )
 
 
@@ -63,8 +67,9 @@ def geometry_of(windows: Windows, model: Traits, length: int) -> Geometry:
         overlap = window - window // 2
     longest = length - timebase.head if windows.loop else length
     if windows.loop and longest < 2:
-        raise ValueError(
-            f"{model.name} cannot loop {timebase.frames(length)} frames. Turn loop off."
+        raise InputError(
+            f"{model.name} cannot loop {timebase.frames(length)} frames. Turn loop off.",
+            Origin("loop", value=True),
         )
     if longest < window:
         window, overlap = longest, min(overlap, longest // 2)
@@ -87,9 +92,10 @@ def geometry_of(windows: Windows, model: Traits, length: int) -> Geometry:
 def band_of(windows: Windows, geometry: Geometry, model: Traits) -> Band:
     wide = min(model.timebase.whole_latents(windows.band_frames) + 1, geometry.window)
     if wide < min(2, geometry.window):
-        raise ValueError(
+        raise InputError(
             f"band_frames is {windows.band_frames}, and {model.name} needs at least "
-            f"{model.timebase.frames(2)}. Raise it, or set it to 0 for overlapping windows."
+            f"{model.timebase.frames(2)}. Raise it, or set it to 0 for overlapping windows.",
+            Origin("band_frames"),
         )
     return Band(geometry.window, wide)
 

@@ -4,9 +4,10 @@ import math
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 
+from .errors import NOWHERE, InputError, Origin
 from .timebase import Timebase
 from .timecodes import Time
 
@@ -21,6 +22,7 @@ class Span:
     fade: float = 0.0  # the seconds of the crossfade at each end
     cut: bool = False  # a new shot begins at `start`
     keeps_cast: bool = False  # that shot attends to the subject of the one before
+    origin: Origin = field(default=NOWHERE, compare=False)
 
     def __post_init__(self) -> None:
         if self.fps or not (self.start.frames or self.end.frames):
@@ -31,10 +33,11 @@ class Span:
         rate = self.fps or fps
         start, end = self.start.at(rate, total), self.end.at(rate, total)
         if end <= start:
-            raise ValueError(
+            raise InputError(
                 f"A prompt span ends at {end:g} s, which is not after its start at {start:g} s. "
                 "Raise end_seconds, or set it to 0 for the end of the video. On a timeline that "
-                "mixes frames and seconds, put the lines in order, or set fps."
+                "mixes frames and seconds, put the lines in order, or set fps.",
+                self.origin,
             )
         return start * rate, end * rate
 
@@ -67,9 +70,11 @@ def _ramp(inside: float, fade: float) -> float:
     return min(1.0, 0.5 + inside / max(fade, 1.0))
 
 
-def split(spans: Collection[Span], timebase: Timebase, length: int, fps: float = 1.0) -> list[Part]:
+def split(
+    spans: Collection[Span], timebase: Timebase, length: int, fps: float = 1.0, padding: int = 0
+) -> list[Part]:
     """The video cut at every span's edges. With no spans, it is one part."""
-    ranges = _latents(spans, timebase, length, fps)
+    ranges = _latents(spans, timebase, length, fps, padding)
     fades = dict.fromkeys((0, length), 0.0)
     opening: defaultdict[int, list[Span]] = defaultdict(list)
     for span, latents in ranges.items():
@@ -106,7 +111,7 @@ def cut_latent(frame: float, timebase: Timebase, length: int) -> int:
 
 
 def _latents(
-    spans: Collection[Span], timebase: Timebase, length: int, fps: float
+    spans: Collection[Span], timebase: Timebase, length: int, fps: float, padding: int
 ) -> dict[Span, range]:
     total = timebase.frames(length)
     frames = {span: span.frames(fps, total) for span in spans}
@@ -121,9 +126,10 @@ def _latents(
         return min(nearest, length - 1) if frame in starts else nearest
 
     ranges = {span: range(*map(edge, edges)) for span, edges in frames.items()}
-    for span, latents in ranges.items():
-        if not latents:
-            raise ValueError(_unused(*frames[span], span.fps or fps, timebase, total))
+    if unused := [span for span, latents in ranges.items() if not latents]:
+        span = min(unused, key=frames.__getitem__)
+        message = _unused(*frames[span], span.fps or fps, timebase, total - padding)
+        raise InputError(message, span.origin)
     return ranges
 
 

@@ -45,7 +45,8 @@ class Job:
     source_is_enough: bool = True  # nothing but the guided video needs the model
     given: frozenset[int] = frozenset()  # the latents whose picture is supplied, kept or not
     prompts_share_a_pass: bool = True  # the spans' conds differ in nothing but their text
-    keyframes: tuple[int, ...] = ()  # those of `given` that come from Keyframe nodes
+    keyframes: tuple[int, ...] = ()  # the frames that Keyframe nodes show
+    padding: int = 0  # the frames at the end that only fill a latent, and are not saved
     recut: bool = False  # the conds must go through our cutter, even for one window
     notes: tuple[str, ...] = ()
     remaining_levels: Sequence[float] = ()  # that a later sampler is likely to go on with
@@ -55,6 +56,10 @@ class Job:
     @property
     def length(self) -> int:
         return self.parts[-1].latents.stop
+
+    @property
+    def frames(self) -> int:
+        return self.model.timebase.frames(self.length) - self.padding
 
 
 @dataclass(frozen=True)

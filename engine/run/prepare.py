@@ -11,6 +11,7 @@ from ..models.keyframes import way_of
 from ..models.layout import Layout
 from ..models.levels import is_flow, noise_level
 from ..models.table import family_of, with_its_sound
+from ..plan.errors import InputError
 from ..plan.parts import Part
 from ..plan.plan import Job, Plan
 from ..plan.planning import make_plan, window_of
@@ -46,13 +47,15 @@ def rate_of(conds: Sequence[Cond], start: Start, layout: Layout) -> float:
 
 
 def _keyframes(conds: Sequence[Cond], start: Start, layout: Layout) -> list[Placed]:
-    found = placed(conds, layout.family, layout.length, rate_of(conds, start, layout))
+    fps = rate_of(conds, start, layout)
+    found = placed(conds, layout.family, layout.length, fps, start.history.padding)
     free = layout.free(start.mask) if found else []
     for own in found:
         if not free[own.latent]:
-            raise ValueError(
+            raise InputError(
                 f"The keyframe at {own.keyframe.seconds:g} s lies in a part of the video that is "
-                "kept, or that already has a picture. Move it, or remove it."
+                "kept, or that already has a picture. Move it, or remove it.",
+                own.keyframe.origin,
             )
     return found
 
@@ -100,7 +103,7 @@ def _job(
     return Job(
         family,
         is_flow(model_sampling),
-        _parts(conds, layout, fps, keyframes),
+        _parts(conds, layout, fps, keyframes, start.history.padding),
         levels_of(patcher, sigmas),
         fps,
         kept=frozenset(latent for latent in range(layout.length) if not free[latent]),
@@ -110,9 +113,10 @@ def _job(
         source_is_enough=not guidance or source.is_enough(guidance.source, layout, mask),
         given=frozenset(layout.given(every_cond, mask).union(shown)),
         prompts_share_a_pass=all(spans.differ_only_in_text(own, family) for own in conds.values()),
-        keyframes=shown,
+        keyframes=tuple(placed.frame for placed in keyframes),
+        padding=start.history.padding,
         recut=bool(keyframes) and way_of(family.name).recut,
-        notes=tuple(_short_sound(every_cond, layout, mask, fps)),
+        notes=tuple(_short_sound(every_cond, layout, start, fps)),
         remaining_levels=[noise_level(model_sampling, sigma) for sigma in remaining],
         continues=start.continues,
         obstacle=_obstacle(patcher, family, every_cond, mask),
@@ -120,9 +124,9 @@ def _job(
 
 
 def _parts(
-    conds: NamedConds, layout: Layout, fps: float, keyframes: Sequence[Placed]
+    conds: NamedConds, layout: Layout, fps: float, keyframes: Sequence[Placed], padding: int
 ) -> list[Part]:
-    parts = spans.parts(conds, layout.family.timebase, layout.length, fps)
+    parts = spans.parts(conds, layout.family.timebase, layout.length, fps, padding)
     for own in conds.values():
         require_pictures_seen(own, parts, layout, fps)
     if not (keyframes and way_of(layout.family.name).restarts):
@@ -131,18 +135,17 @@ def _parts(
     return [replace(part, opened=part.shot.start in opening) for part in parts]
 
 
-def _short_sound(
-    conds: Sequence[Cond], layout: Layout, mask: Tensor | None, fps: float
-) -> Iterator[str]:
+def _short_sound(conds: Sequence[Cond], layout: Layout, start: Start, fps: float) -> Iterator[str]:
     """Speech that the model follows, or a track that a mask keeps."""
-    family = layout.family
+    family, mask = layout.family, start.mask
+    video = (layout.frames - start.history.padding) / fps
     lengths = [frames / fps for cond in conds if (frames := family.speech_frames(cond))]
     if layout.audio and mask is not None and not layout.unpack(mask)[1].any():
         lengths.append(layout.sound_seconds)
-    if lengths and (seconds := max(lengths)) < layout.frames / fps - SOUND_SLACK:
+    if lengths and (seconds := max(lengths)) < video - SOUND_SLACK:
         yield (
             f"The supplied sound ends at {seconds:.1f} s, and the video at "
-            f"{layout.frames / fps:.1f} s. Shorten the video, or supply more sound."
+            f"{video:.1f} s. Shorten the video, or supply more sound."
         )
 
 

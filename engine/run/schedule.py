@@ -7,10 +7,13 @@ from typing import Any
 
 import comfy.samplers
 
+from ..plan.errors import InputError, Origin
+
 NEARLY_EQUAL = 1e-5  # noise levels this close make a step that does nothing
 HIGH_NOISE = 0.9  # a large shift crowds the levels above this
 NEARLY_PURE = 0.99
 MOST_STEPS = 30  # in a schedule that is inferred from its first steps
+SIGMAS = Origin("sigmas")
 REMEDY = (
     "A scheduler that shifts by the latent's size, such as LTXVScheduler, does that to a long "
     "video. Give the scheduler a latent that is one window long, or no latent."
@@ -40,7 +43,7 @@ def remaining(model_sampling: Any, sigmas: Sequence[float]) -> list[float]:
 
 def require_finite(sigmas: Sequence[float]) -> None:
     if bad := [sigma for sigma in sigmas if not math.isfinite(sigma)]:
-        raise ValueError(f"{len(bad)} of the {len(sigmas)} sigmas are {bad[0]}. {REMEDY}")
+        raise InputError(f"{len(bad)} of the {len(sigmas)} sigmas are {bad[0]}. {REMEDY}", SIGMAS)
 
 
 def require_progress(levels: Sequence[float]) -> None:
@@ -49,4 +52,4 @@ def require_progress(levels: Sequence[float]) -> None:
     leaps = len(levels) > 3 and levels[-1] == 0 and min(levels[:-1]) > NEARLY_PURE
     if idle > 1 or leaps:
         listed = ", ".join(f"{level:g}" for level in levels[:4])
-        raise ValueError(f"The schedule's sigmas are nearly equal ({listed}, …). {REMEDY}")
+        raise InputError(f"The schedule's sigmas are nearly equal ({listed}, …). {REMEDY}", SIGMAS)

@@ -72,6 +72,7 @@ def handed_on(
         layout.repeats,
         layout.references,
         len(layout.guided),
+        start.history.padding,
     )
     if plan.job.levels[-1] > 0:
         history = replace(

@@ -51,7 +51,8 @@ def keeping(
     rate = fps or layout.fps
     old_lengths = [own.shape[axis] for own, axis in zip(streams, layout.axes, strict=True)]
     lengths = _extended(layout, old_lengths, frames, rate) if frames else old_lengths
-    free = free_times(ranges, family, old_lengths, lengths, rate)
+    padding = source.padding if source else 0
+    free = free_times(ranges, family, old_lengths, lengths, rate, padding)
     # New latents start as the last one, which only matters below full denoise.
     samples = list(map(lengthened, streams, lengths, layout.axes, strict=True))
     own_masks = _own_masks(latent, layout, samples)
@@ -60,7 +61,8 @@ def keeping(
         Marked.of(own * along(flags, own, axis), kept)
         for own, flags, axis in zip(own_masks, free, layout.axes, strict=True)
     ]
-    video = Marked.of(samples[0], History(fps or None, lengths[0], history.cuts, history.openings))
+    history = History(fps or None, lengths[0], history.cuts, history.openings, padding=padding)
+    video = Marked.of(samples[0], history)
     return {**latent, "samples": joined([video, *samples[1:]]), "noise_mask": joined(masks)}
 
 
@@ -119,15 +121,21 @@ def _extended(layout: Layout, lengths: Sequence[int], frames: int, fps: float) -
 
 
 def free_times(
-    ranges: Ranges, family: Family, old_lengths: Sequence[int], lengths: Sequence[int], fps: float
+    ranges: Ranges,
+    family: Family,
+    old_lengths: Sequence[int],
+    lengths: Sequence[int],
+    fps: float,
+    padding: int = 0,
 ) -> list[list[bool]]:
     """For each stream and each of its times, whether it is to be generated."""
     timebase = family.timebase
     kept = _kept_latents(ranges, family, old_lengths[0], fps)
     if len(kept) == lengths[0]:
         raise ValueError(
-            f"All {timebase.frames(lengths[0])} frames are kept, so nothing would be generated. "
-            "Raise length_frames to extend the video, or leave a gap in keep to redo a part."
+            f"All {timebase.frames(lengths[0]) - padding} frames are kept, so nothing would be "
+            "generated. Raise length_frames to extend the video, or leave a gap in keep to redo a "
+            "part."
         )
     video = [latent not in kept for latent in range(lengths[0])]
     if not family.audio or len(lengths) == 1:

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from ..models.family import Cond, Family
 from ..models.keyframes import way_of
+from ..plan.errors import InputError, Origin
 from ..plan.parts import Span, cut_latent
 from ..plan.timebase import Timebase
 from .marked_conds import Mark
@@ -20,6 +21,7 @@ class Keyframe:
     image: Tensor  # [1, H, W, C]
     vae: Any
     seconds: float
+    origin: Origin
 
     def __post_init__(self) -> None:
         if len(self.image) != 1:
@@ -48,32 +50,37 @@ def with_keyframe(conditioning: list[Any], keyframe: Keyframe, extras: Cond) -> 
     ]
 
 
-def placed(conds: Sequence[Cond], family: Family, length: int, fps: float) -> list[Placed]:
+def placed(
+    conds: Sequence[Cond], family: Family, length: int, fps: float, padding: int
+) -> list[Placed]:
     """In order of time. A keyframe holds for the video, whichever prompt it was attached to."""
     keyframes = dict.fromkeys(own for cond in conds for own in Keyframes.read(cond) or ())
     cuts = [span for cond in conds if (span := span_of(cond)) and span.cut]
-    found = [_place(keyframe, family, cuts, length, fps) for keyframe in keyframes]
+    found = [_place(keyframe, family, cuts, length, fps, padding) for keyframe in keyframes]
     found.sort(key=lambda own: own.frame)
     for one, following in pairwise(found):
         if one.latent == following.latent:
-            raise ValueError(
+            raise InputError(
                 f"The keyframes at {one.keyframe.seconds:g} s and {following.keyframe.seconds:g} s "
                 f"fall into one latent ({family.timebase.frames_per_latent / fps:.2f} s). Move one "
-                "of them, or remove it."
+                "of them, or remove it.",
+                following.keyframe.origin,
             )
     return found
 
 
 def _place(
-    keyframe: Keyframe, family: Family, cuts: Iterable[Span], length: int, fps: float
+    keyframe: Keyframe, family: Family, cuts: Iterable[Span], length: int, fps: float, padding: int
 ) -> Placed:
     timebase, way = family.timebase, way_of(family.name)
     frame, total = round(keyframe.seconds * fps), timebase.frames(length)
     # A length in seconds is rounded to whole latents, so the video may end a little early.
     if frame >= total + sum(timebase.pattern):
-        raise ValueError(
-            f"A keyframe is at {keyframe.seconds:g} s, but the video ends at {total / fps:.2f} s "
-            f"({total} frames at {fps:g} fps). Lower its seconds, or make the video longer."
+        frames = total - padding
+        raise InputError(
+            f"A keyframe is at {keyframe.seconds:g} s, but the video ends at {frames / fps:.2f} s "
+            f"({frames} frames at {fps:g} fps). Lower its seconds, or make the video longer.",
+            keyframe.origin,
         )
     frame = min(frame, total - 1)
     for span in cuts:

@@ -7,6 +7,7 @@ import torch
 
 from ..models.family import IMAGE_KEYS, Cond, Family
 from ..models.layout import Layout
+from ..plan.errors import InputError
 from ..plan.parts import Part
 from .spans import Prompts, span_of, textual_keys
 
@@ -44,20 +45,21 @@ def require_pictures_seen(
             others = map(_pictures, prompts.for_part(part))
             shown = given.intersection(part.latents)
             if shown and not any(comfy.conds.is_equal(pictures, own) for own in others):
-                raise ValueError(_unseen(cond, layout, min(shown), fps))
+                raise _unseen(cond, layout, min(shown), fps)
 
 
 def _pictures(cond: Cond) -> list[torch.Tensor | None]:
     return [cond.get(key) for key in sorted(IMAGE_KEYS)]
 
 
-def _unseen(cond: Cond, layout: Layout, latent: int, fps: float) -> str:
+def _unseen(cond: Cond, layout: Layout, latent: int, fps: float) -> InputError:
     span = span_of(cond)
     assert span
     start = span.start.at(span.fps or fps, layout.frames)
     frame = layout.family.timebase.frames(latent)
-    return (
+    return InputError(
         f"The prompt span from {start:g} s has a picture of its own at "
         f"the video's frame {frame}, outside that span, so the model would never see it. Remove "
-        "that image node, and place the picture with a Keyframe node."
+        "that image node, and place the picture with a Keyframe node.",
+        span.origin,
     )

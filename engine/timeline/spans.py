@@ -7,6 +7,7 @@ from typing import Any
 import comfy.conds
 
 from ..models.family import Cond, Family, NamedConds, all_conds
+from ..plan.errors import InputError
 from ..plan.parts import Part, Span, split
 from ..plan.timebase import Timebase
 from .marked_conds import Mark
@@ -75,18 +76,26 @@ def _same(one: Cond, other: Cond) -> bool:
     return all(one[key] is other[key] or comfy.conds.is_equal(one[key], other[key]) for key in one)
 
 
-def parts(conds: NamedConds, timebase: Timebase, length: int, fps: float) -> list[Part]:
+def parts(
+    conds: NamedConds, timebase: Timebase, length: int, fps: float, padding: int
+) -> list[Part]:
     """The timeline of the guider's named cond lists, each of which must cover all of it."""
     spans = [span for cond in all_conds(conds) if (span := span_of(cond))]
-    timeline = split(set(spans), timebase, length, fps)
+    timeline = split(set(spans), timebase, length, fps, padding)
+    frames = timebase.frames(length) - padding
     for name, entries in conds.items():
         prompts = Prompts(entries)
-        for part in timeline:
+        for n, part in enumerate(timeline):
             if entries and not prompts.for_part(part):
                 edges = (part.latents.start, part.latents.stop)
-                start, end = (timebase.frames(edge) / fps for edge in edges)
-                raise ValueError(
+                start, end = (min(timebase.frames(edge), frames) / fps for edge in edges)
+                # The prompt before the gap ends too soon, or else the first one starts too late.
+                beside = (prompts.for_part(other) for other in timeline[max(n - 1, 0) :])
+                span = next(span_of(cond) for found in beside for cond in found)
+                assert span
+                raise InputError(
                     f"No {name} prompt covers {start:.2f} s to {end:.2f} s. Extend a span over "
-                    "that gap, or combine the spans with a prompt that has no span."
+                    "that gap, or combine the spans with a prompt that has no span.",
+                    span.origin,
                 )
     return timeline

@@ -1,31 +1,20 @@
 """What only the whole workflow shows: its saved frame rate, likely mistakes, and whom to blame."""
 
-import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from ..plan.errors import InputError
 from ..plan.plan import Plan
 from ..run.memory import Needs
 from ..timeline import cues, speech
 from . import dry_latent
 from .chart import Chart
-from .dry_model import Unknown
-from .dry_run import DryRun, NodeError
+from .dry_run import DryRun
 from .graph import Graph
 
 SAME_RATE = 0.01  # in fps: a typed rate is rounded
 SAVERS = ("CreateVideo", "DiffVFDecodeVideo", "SaveWEBM", "SaveAnimatedWEBP")
-# The input to change, for errors that name none.
-BY_SUBJECT = {
-    r"keyframes? (is )?at": "seconds",
-    r"^(A|No|The) (\w+ )?prompt|^Line \d": "timeline start_seconds",
-    r"sigmas": "max_shift sigmas scheduler",
-    r"frames|latent": "length",
-}
-
-
 # The parts of a chart that depend on the schedule.
 WITHOUT_STEPS: dict[str, Any] = {"cost": "", "calls": [], "curves": {}}
 
@@ -34,16 +23,20 @@ def chart_for(dry: DryRun, plan: Plan, needs: Needs | None) -> Chart:
     after = map(dry.graph.kind, dry.graph.downstream(dry.node))
     if needs and not {"VAEDecode", "VAEDecodeTiled"}.isdisjoint(after):
         needs = replace(needs, ram=needs.ram + needs.frames)
-    return Chart(plan, needs, saved_fps(dry), dry_latent.saved_frames(dry), tuple(notes(dry, plan)))
+    return Chart(plan, needs, saved_fps(dry), saved_frames(dry), tuple(notes(dry, plan)))
 
 
 def saved_fps(dry: DryRun) -> float | None:
     """The rate that a node after the sampler saves at, if one is typed there."""
-    for node in dry.graph.downstream(dry.node):
-        if dry.graph.kind(node) in SAVERS:
-            with suppress(Unknown):
-                return dry.value(node, "fps") or None
-    return None
+    savers = (node for node in dry.graph.downstream(dry.node) if dry.graph.kind(node) in SAVERS)
+    return next((dry.known(node, "fps") or None for node in savers), None)
+
+
+def saved_frames(dry: DryRun) -> int | None:
+    """Where Decode Long Video trims the video, if it does."""
+    after = dry.graph.downstream(dry.node)
+    decoders = (node for node in after if dry.graph.kind(node) == "DiffVFDecodeVideo")
+    return next((dry.known(node, "frames") or None for node in decoders), None)
 
 
 def notes(dry: DryRun, plan: Plan) -> Iterator[str]:
@@ -52,6 +45,11 @@ def notes(dry: DryRun, plan: Plan) -> Iterator[str]:
         yield (
             f"Times are counted at {job.fps:g} fps, and the video is saved at {fps:g}. Set fps to "
             f"{fps:g} where the times are typed."
+        )
+    if (frames := saved_frames(dry) or 0) > job.frames:
+        yield (
+            f"Decode Long Video will refuse to save {frames} frames, since the video has "
+            f"{job.frames}. Lower its frames, or make the video longer."
         )
     if any(span.start.share for part in job.parts for span in part.spans):
         yield "The shots have no times, so they share the video's length evenly."
@@ -90,16 +88,13 @@ def _is_one_job(graph: Graph, first: str, second: str) -> bool:
     return first in chain and "DiffVFKeepRanges" not in map(graph.kind, chain[: chain.index(first)])
 
 
-def blamed(dry: DryRun, error: ValueError) -> str:
+def blamed(dry: DryRun, error: InputError) -> str:
     """The message, after the node to change."""
-    if isinstance(error, NodeError):
-        return f"{dry.graph.title(error.node)}: {error}"
-    message, graph = str(error), dry.graph
-    names = re.findall(r"\w+_\w+|\bloop\b", message)
-    subjects = (own for pattern, own in BY_SUBJECT.items() if re.search(pattern, message))
-    for name in (*names, *next(subjects, "").split()):
-        having = [node for node in graph.ancestors(dry.node) if name in graph.inputs(node)]
-        quoted = [node for node in having if f" {graph.input(node, name)}" in message]
-        if having:
-            return f"{graph.title((quoted or having)[0])}, {name}: {message}"
-    return message
+    graph, origin = dry.graph, error.origin
+    having = [node for node in graph.ancestors(dry.node) if origin.input in graph.inputs(node)]
+    holding = (
+        node for node in having if origin.value and dry.known(node, origin.input) == origin.value
+    )
+    node = next(filter(None, (origin.node, *holding, *having)), None)
+    place = ", ".join(filter(None, (node and graph.title(node), origin.input)))
+    return f"{place}: {error}" if node else str(error)

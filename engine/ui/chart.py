@@ -72,7 +72,7 @@ class Chart:
 
     @property
     def frames(self) -> int:
-        return self.saved_frames or self.plan.job.model.timebase.frames(self.plan.geometry.length)
+        return min(self.saved_frames or self.plan.job.frames, self.plan.job.frames)
 
     def video(self) -> str:
         window = self.plan.job.model.timebase.frames(self.plan.geometry.window)
@@ -129,6 +129,7 @@ class Chart:
             "devices": self.devices(),
             "notes": self.notes,
             "fps": self.fps,
+            "frames": plan.job.frames,
             "edges": list(map(plan.job.model.timebase.frames, range(plan.geometry.length + 1))),
             "ticks": self._ticks(),
             "prompts": [

@@ -1,7 +1,6 @@
 """The latent that a sampler will get, one value to a picture, found without running a model."""
 
 import os
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Self
@@ -11,6 +10,7 @@ import torch
 
 from ..models import names
 from ..models.layout import MAX_FRAMES, too_long
+from ..plan.errors import InputError, Origin
 from ..plan.timebase import Timebase
 from ..video import source
 from ..video.file import VideoFile
@@ -64,7 +64,7 @@ def latent_from(dry: DryRun, node: str) -> DryLatent:
     """What `node` puts out."""
     kind, inputs = dry.graph.kind(node), dry.graph.inputs(node)
     if name := next((own for own in LENGTHS if own in inputs), None):
-        return _new(dry, node, dry.value(node, name, "the length"))
+        return _new(dry, node, name)
     earlier = dry.graph.source(node, INPUTS)
     if earlier is None:
         raise Unknown("the length")
@@ -87,20 +87,17 @@ def latent_from(dry: DryRun, node: str) -> DryLatent:
     raise Unknown("the length")
 
 
-def _empty(latents: int, frames: int) -> torch.Tensor:
-    if frames > MAX_FRAMES:
-        raise ValueError(too_long(frames))
+def _empty(latents: int) -> torch.Tensor:
     return torch.zeros(1, 1, latents, 1, 1)
 
 
-def _new(dry: DryRun, node: str, frames: int) -> DryLatent:
-    timebase = dry.family.timebase
+def _new(dry: DryRun, node: str, name: str) -> DryLatent:
+    timebase, frames = dry.family.timebase, dry.value(node, name, "the length")
+    if frames > MAX_FRAMES:
+        raise InputError(too_long(frames), Origin(name, node))
     latents = timebase.covering(frames) if timebase.remainder else timebase.latents(frames)
-    try:
-        pixels = dry.value(node, "height"), dry.value(node, "width")
-    except Unknown:
-        pixels = None, None
-    found = DryLatent({"samples": _empty(latents, frames)}, pixels if all(pixels) else None)
+    pixels = dry.known(node, "height"), dry.known(node, "width")
+    found = DryLatent({"samples": _empty(latents)}, pixels if all(pixels) else None)
     linked = dry.graph.inputs(node).keys()
     shown = [n for n, own in ((0, FIRST_PICTURES), (-1, LAST_PICTURES)) if linked & set(own)]
     return found.showing(*shown) if shown else found
@@ -130,23 +127,14 @@ def frames_of_file(dry: DryRun, node: str) -> int:
     return _loaded(dry, first).length
 
 
-def saved_frames(dry: DryRun) -> int | None:
-    """A file's latent is padded for the VAE, and trimmed again when it is decoded."""
-    with suppress(Unknown):
-        latent = dry.latent.latent
-        if known := source.source_of(latent, latent["samples"].shape[2]):
-            return known.length
-    return None
-
-
 def _of_file(dry: DryRun, node: str) -> DryLatent:
     known = _loaded(dry, node)
     picture, timebase = known.picture, known.timebase
     if dry.graph.kind(node) != "DiffVFEncodeVideo":  # the stock nodes drop what fills no latent
-        samples = _empty(timebase.latents(known.length), known.length)
+        samples = _empty(timebase.latents(known.length))
         return DryLatent({"samples": samples}, (picture.height, picture.width))
     picture = picture.with_short_side(dry.value(node, "short_side") or 0)
-    history = History(float(known.timing.rate), known.latents.shape[2])
+    history = History(float(known.timing.rate), known.latents.shape[2], padding=known.padding)
     latent = {"samples": Marked.of(known.latents, history), source.KEY: known}
     return DryLatent(latent, (picture.height, picture.width))
 
@@ -156,5 +144,5 @@ def _source(path: str, modified: float, timebase: Timebase) -> source.Source:
     file = VideoFile(None, path)
     timestamps = file.checked_timestamps()
     length, timing = len(timestamps), file.timing(timestamps, 0)
-    latents = _empty(timebase.covering(length), length)
+    latents = _empty(timebase.covering(length))
     return source.Source(file, file.picture, timing, timebase, latents, length, length)

@@ -1,5 +1,6 @@
 """What a sampler will be given, found by running only nodes that need no weights."""
 
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -8,10 +9,12 @@ import nodes
 import torch
 from comfy.model_patcher import ModelPatcher
 from comfy_execution.graph_utils import is_link
+from comfy_execution.utils import CurrentNodeContext
 
 from ..models import names
 from ..models.family import Cond, Family
 from ..models.table import FAMILIES, family_of
+from ..plan.errors import InputError, Origin
 from .dry_latent import DryLatent, frames_of_file, latent_from, rate_of_file
 from .dry_model import BareModel, Unknown, bare_model
 from .graph import MODEL_INPUTS, PATCHES, Graph
@@ -31,14 +34,6 @@ PROMPT_INPUTS = ("guider", "positive", "conditioning")
 STAND_INS = {"negative": [], "image": [None], "prefix": ""} | dict.fromkeys(
     ("vae", "latent", "pictures", "clip_vision_output")
 )
-
-
-class NodeError(ValueError):
-    """`node` has refused its own inputs."""
-
-    def __init__(self, node: str, error: ValueError) -> None:
-        super().__init__(error)
-        self.node = node
 
 
 class _Words:
@@ -123,6 +118,12 @@ class DryRun:
                 return [[text if isinstance(text, str) else "", {}]]
         return [["", {}]]
 
+    def known(self, node: str, name: str) -> Any:
+        """An input's value, or None if only a run can tell."""
+        with suppress(Unknown):
+            return self.value(node, name)
+        return None
+
     def value(self, node: str, name: str, what: str = "") -> Any:
         value = self.graph.input(node, name)
         if not is_link(value):
@@ -156,6 +157,7 @@ class DryRun:
             elif name in taken:
                 inputs[name] = self.value(node, name)
         try:
-            return getattr(definition(), definition.FUNCTION)(**inputs)
+            with CurrentNodeContext("preview", node):
+                return getattr(definition(), definition.FUNCTION)(**inputs)
         except ValueError as error:
-            raise NodeError(node, error) from None
+            raise InputError(str(error), Origin(node=node)) from None

@@ -8,6 +8,7 @@ import torch
 from aiohttp import web
 
 from ..models.layout import Layout
+from ..plan.errors import InputError
 from ..run.executors.team import wants_cluster
 from ..run.memory import Memory
 from ..run.other_patches import refuse_context_windows
@@ -78,8 +79,10 @@ def _view(dry: DryRun) -> dict[str, Any]:
         return {
             "message": f"The plan appears when the workflow runs. A preview cannot tell {unknown}."
         }
-    except ValueError as error:
+    except InputError as error:
         return {"error": advice.blamed(dry, error)}
+    except ValueError as error:
+        return {"error": str(error)}
     except Exception:  # the workflow may be only half wired
         log.debug("Diff-VF: no preview for node %s.", dry.node, exc_info=True)
         return {}

@@ -35,7 +35,8 @@ def encoded(video: Any, vae: Any, short_side: int, audio_vae: Any) -> dict[str, 
     job = partial(_source, file, picture, len(file.checked_timestamps()))
     source = within_memory(job, stream)
     fps, length = float(source.timing.rate), source.latents.shape[2]
-    streams: list[Tensor] = [Marked.of(stream.as_samples(source.latents), History(fps, length))]
+    history = History(fps, length, padding=source.padding)
+    streams: list[Tensor] = [Marked.of(stream.as_samples(source.latents), history)]
     if sound_stream:
         latents = math.ceil(source.timebase.frames(length) / fps * sound_stream.per_second)
         waveform = waveform_of(file, sound_stream.input_rate)

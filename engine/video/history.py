@@ -19,6 +19,7 @@ class History:
     repeats: int = 0  # at the end of a loop, the latents that show its start again
     references: int = 0  # that the sampler had before the video
     guides: int = 0  # and after it
+    padding: int = 0  # in frames: those that only fill a file's last latent
     # What a sampler that goes on from leftover noise cannot see about its job.
     redraws: bool = False
     ranges_served: bool = False
@@ -36,7 +37,7 @@ def history_of(samples: Tensor, length: int) -> History:
     history = note_on(samples, History) or History()
     if history.length == length:
         return history
-    return replace(history, cuts=(), openings=(), repeats=0)
+    return replace(history, cuts=(), openings=(), repeats=0, padding=0)
 
 
 def without_extras(video: Tensor) -> Tensor:

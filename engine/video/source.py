@@ -27,6 +27,10 @@ class Source:
     length: int  # with any extension
     kept: tuple[range, ...] | None = None  # None: there was no Extend or Redo
 
+    @property
+    def padding(self) -> int:
+        return self.timebase.rounded_up(self.length) - self.length
+
     def fits(self, latents: int) -> bool:
         """Whether a video of that length still lines up with the file."""
         return latents == self.timebase.covering(self.length)

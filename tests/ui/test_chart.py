@@ -80,6 +80,7 @@ def test_the_preview_lists_the_calls_that_a_run_makes(wan, preset, loop):
     model, calls = spied(long_video(wan, preset, loop=loop))
     sample(model, empty(16), steps=6)
     plan = only(workflow(preset=preset, loop=loop))["plan"]
+    calls = [call for call in calls if tuple(call.slots) not in plan["references"]]
     sigmas = sorted({call.sigma for call in calls}, reverse=True)
     assert plan["calls"] == [sum(call.sigma == sigma for call in calls) for sigma in sigmas]
     drawn = {window["latents"] for window in plan["windows"] + plan["denser"]} | set(plan["clips"])
@@ -88,23 +89,23 @@ def test_the_preview_lists_the_calls_that_a_run_makes(wan, preset, loop):
         made = [tuple(call.slots) for call in calls if call.sigma == sigma]
         row = plan["denser" if step in plan["denser_steps"] else "windows"]
         assert made[: len(row)] == [window["latents"] for window in row]
-    curves = {"paper": ["fusion"], "balanced": ["anchors"], "windows": []}
+    curves = {"paper": ["fusion"], "balanced": ["reference"], "windows": []}
     assert list(plan["curves"]) == curves[preset]
 
 
-def test_the_chart_draws_bands_and_anchors_within_the_trained_count():
+def test_the_chart_draws_two_bands_and_the_reference_clip():
     plan = only(workflow(length=321, preset="balanced", window_frames=81))["plan"]
-    assert plan["video"] == "321 frames (20.1 s) in 1 pass, each frame attending to 81"
+    assert plan["video"] == "321 frames (20.1 s) in 1 pass, with 1 reference clip"
+    assert plan["references"] == [tuple(range(9))]
     assert len(plan["attention"]) == 3
     for row in plan["attention"]:
-        assert set(row["queries"]) < set(row["band"])
-        assert max(row["anchors"]) - min(row["anchors"]) > 2 * 21
-        assert len(row["band"]) + len(row["anchors"]) in range(19, 22)
+        assert set(row["query"]) < set(row["narrow"]) < set(row["wide"])
+        assert len(row["wide"]) <= 21
 
 
 @pytest.mark.parametrize(
     ("sigmas", "windows", "denser_steps"),
-    [("1, 0.9, 0.8, 0.5, 0", "4 or 5", [1, 2]), ("1, 0.5, 0", "4", []), ("0.9, 0.8, 0", "5", [])],
+    [("1, 0.9, 0.8, 0.5, 0", "6 or 7", [1, 2]), ("1, 0.5, 0", "6", []), ("0.9, 0.8, 0", "7", [])],
 )
 def test_only_windows_that_some_step_runs_are_shown(sigmas, windows, denser_steps):
     graph = workflow(length=261, preset="windows", window_frames=81)
@@ -115,7 +116,7 @@ def test_only_windows_that_some_step_runs_are_shown(sigmas, windows, denser_step
     )
     graph["5"]["inputs"]["sigmas"] = graph.add("ManualSigmas", sigmas=sigmas)
     plan = only(graph)["plan"]
-    assert plan["video"].endswith(f" in {windows} windows of 81 and 1 dilated clip")
+    assert plan["video"].endswith(f" in {windows} windows of 81 and 4 dilated clips")
     assert " or ".join(str(len(row)) for row in (plan["windows"], plan["denser"]) if row) == windows
     assert plan["denser_steps"] == denser_steps
 
@@ -182,13 +183,8 @@ def test_seconds_are_those_of_the_saved_video():
     assert only(graph)["plan"]["video"].startswith("121 frames (5.0 s)")
 
 
-def test_seconds_are_those_of_an_uploaded_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(folder_paths, "input_directory", str(tmp_path))
-    Footage(150, 32, 32, rate=Fraction(30)).write(tmp_path / "phone.mp4")
-    graph = workflow()
-    loaded = graph.add("LoadVideo", file="phone.mp4")
-    graph["5"]["inputs"]["latent_image"] = graph.add("DiffVFEncodeVideo", video=loaded)
-    assert only(graph)["plan"]["video"].startswith("150 frames (5.0 s)")
+def test_seconds_are_those_of_an_uploaded_file(from_a_file):
+    assert only(from_a_file)["plan"]["video"].startswith("150 frames (5.0 s)")
 
 
 def with_second_sampler(graph, model):
@@ -260,7 +256,7 @@ def test_keyframes_are_marked_and_a_rate_that_differs_from_the_saved_one_is_note
     keyframe, _ = graph.add("DiffVFKeyframe", **inputs)
     graph["5"]["inputs"] |= {"positive": [keyframe, 0], "latent_image": [keyframe, 2]}
     plan = only(graph)["plan"]
-    assert list(plan["keyframes"]) == [20] and not plan["notes"]
+    assert list(plan["keyframes"]) == [80] and not plan["notes"]
     graph.add("DiffVFDecodeVideo", samples=["5", 0], fps=24.0)
     assert "saved at 24" in only(graph)["plan"]["notes"][0]
 
@@ -292,6 +288,95 @@ def test_spans_are_labelled_with_their_prompts():
 def test_a_bad_setting_shows_the_runs_error_and_the_node_to_change(changes, node, message):
     error = only(workflow(**changes))["error"]
     assert node in error and message in error
+
+
+def with_keyframes(graph, *times):
+    """They are nodes 6, 7 and so on."""
+    for seconds in times:
+        sampler = graph["5"]["inputs"]
+        inputs = {"positive": sampler["positive"], "latent": sampler["latent_image"]}
+        keyframe, _ = graph.add("DiffVFKeyframe", **inputs, seconds=seconds)
+        sampler |= {"positive": [keyframe, 0], "latent_image": [keyframe, 2]}
+    return graph
+
+
+def with_timeline(graph, timeline):
+    widgets = {"timeline": timeline, "fps": 0.0, "fade_seconds": 0.5}
+    graph["5"]["inputs"]["positive"] = graph.add("DiffVFPromptTimeline", **widgets)
+    return graph
+
+
+@pytest.mark.parametrize(
+    ("times", "node"), [((0.0, 30.0, 3.0), 7), ((30.0, 1.0), 6), ((2.0, 2.05, 0.0), 7)]
+)
+def test_the_keyframe_that_is_at_fault_is_named(times, node):
+    error = only(with_keyframes(workflow("wan2.1_i2v"), *times))["error"]
+    assert error.startswith(f"DiffVFKeyframe #{node}, seconds: ")
+
+
+@pytest.mark.parametrize(
+    ("timeline", "message"),
+    [
+        ("0-1s: a\n\n1-2s: b\n3-4s: c", "Line 3: No positive prompt covers 2.06 s to 3.06 s"),
+        ("a title\n1s: a\n2s: b", "Line 2: No positive prompt covers 0.00 s"),
+        ("0s: a\n1-2s: b", "Line 2: No positive prompt covers 2.06 s to 3.81 s"),
+        ("0s: a\n9s: b\n12s: c", "Line 2: A prompt starts at 9 s"),
+    ],
+)
+def test_a_fault_in_a_timeline_names_its_node_and_line(timeline, message):
+    error = only(with_timeline(workflow(), timeline))["error"]
+    assert error.startswith(f"DiffVFPromptTimeline #6, timeline: {message}")
+
+
+def test_of_two_nodes_with_an_input_the_one_that_holds_the_value_is_named():
+    graph = workflow()
+    windows = {"window_frames": graph.add("PrimitiveInt", value=2), "overlap_frames": -1}
+    graph["2"]["inputs"]["model"] = graph.add(
+        "DiffVFWeightedWindowSampler", model=["1", 0], **windows
+    )
+    assert only(graph)["error"].startswith("DiffVFWeightedWindowSampler #7, window_frames: ")
+
+
+@pytest.fixture
+def from_a_file(tmp_path, monkeypatch):
+    """150 frames at 30 fps, which the VAE pads to 153. Node 7 encodes them."""
+    monkeypatch.setattr(folder_paths, "input_directory", str(tmp_path))
+    Footage(150, 32, 32, rate=Fraction(30)).write(tmp_path / "phone.mp4")
+    graph = workflow()
+    loaded = graph.add("LoadVideo", file="phone.mp4")
+    graph["5"]["inputs"]["latent_image"] = graph.add("DiffVFEncodeVideo", video=loaded)
+    return graph
+
+
+def keeping(graph, keep="0s-end", length_frames=0):
+    sampler = graph["5"]["inputs"]
+    widgets = {"keep": keep, "fps": 0.0, "length_frames": length_frames}
+    sampler["latent_image"] = graph.add(
+        "DiffVFKeepRanges", model=["1", 0], latent=sampler["latent_image"], **widgets
+    )
+    return graph
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda graph: with_keyframes(graph, 9.0), "ends at 5.00 s (150 frames"),
+        (lambda graph: with_timeline(graph, "0s: a\n9s: b"), "ends at 5.00 s (150 frames"),
+        (lambda graph: with_timeline(graph, "0-2s: a"), "to 5.00 s"),
+        (lambda graph: with_keyframes(keeping(graph, length_frames=210), 9.0), "(210 frames"),
+        (keeping, "All 150 frames"),
+    ],
+)
+def test_errors_count_a_files_frames_without_padding(from_a_file, change, message):
+    assert message in only(change(from_a_file))["error"]
+
+
+def test_the_length_is_the_one_that_decode_saves():
+    graph = workflow()
+    decoder, _ = graph.add("DiffVFDecodeVideo", samples=["5", 0], frames=48)
+    assert only(graph)["plan"]["video"].startswith("48 frames (3.0 s)")
+    graph[decoder]["inputs"]["frames"] = 62
+    assert "refuse to save 62 frames, since the video has 61" in only(graph)["plan"]["notes"][0]
 
 
 def test_a_cycle_ends():
