@@ -10,6 +10,9 @@ from .memory import Needs
 
 
 class Listener(Protocol):
+    def workflow(self) -> str | None:
+        """A digest of the nodes that make the model and the sampler, if there is a workflow."""
+
     def planned(self, plan: Plan, needs: Needs) -> None:
         """Sampling is about to follow `plan`."""
 

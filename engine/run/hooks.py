@@ -13,7 +13,6 @@ from torch import Tensor
 
 from ..models.family import NamedConds, all_conds
 from ..models.table import family_of
-from ..plan.plan import Plan
 from ..plan.settings import Settings
 from ..timeline.hand_over import Start, handed_on, received
 from .events import Listener
@@ -27,7 +26,7 @@ from .prepare import (
     levels_of,
     prepare,
 )
-from .resume.replay import Replay, name_of_run
+from .resume.replay import Replay
 from .run import Run
 from .staging import Staged, staged
 from .version import require_supported_host
@@ -74,7 +73,9 @@ def sample(
     start, layout = inputs.start, inputs.layout
     listener = guider.model_options[LISTENER](guider.model_patcher, seed)
     run = Run(prepared.plan, inputs, Team(guider), listener)
-    run.replay = _replay(guider, run.plan, inputs, sampler, sigmas, seed)
+    if run.plan.settings.resume:
+        run.replay = Replay(guider, run.plan, inputs, listener.workflow(), sigmas, seed)
+        run.replay.require_room(run.plan, len(sigmas) - 1, guider, start.latent)
     callback = _watching(run, inputs, callback)
     noise, sampler = with_hybrid_noise(run.plan, layout, start.noise, sampler)
     start = replace(start, noise=noise)
@@ -92,17 +93,6 @@ def sample(
     if run.replay:
         run.listener.recorded(run.replay.store.folder)
     return handed_on(inputs.restored(result), start, inputs.original, run.plan, run.noised_clips)
-
-
-def _replay(
-    guider: Any, plan: Plan, inputs: Staged, sampler: Any, sigmas: Tensor, seed: int | None
-) -> Replay | None:
-    if not (resume := plan.settings.resume):
-        return None
-    name = name_of_run(guider, plan, inputs.start, inputs.conds, sampler, sigmas, seed)
-    replay = Replay(name, resume)
-    replay.require_room(plan, len(sigmas) - 1, guider, inputs.start.latent)
-    return replay
 
 
 def _watching(run: Run, inputs: Staged, callback: Any) -> Callable[..., None]:

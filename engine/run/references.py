@@ -1,6 +1,7 @@
 """A run's reference clips: made before the first step, or else taken over from an earlier run."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from torch import Tensor
 
@@ -12,6 +13,7 @@ from .denoiser import Denoiser
 from .events import Listener
 from .executors.interface import Reference, Request, Work, indexed
 from .executors.local import LocalExecutor
+from .resume.replay import Replay
 
 # They say when and where a prompt counts, and a reference is read under all of it.
 PROMPT_LIMITS = {"timestep_start", "timestep_end", "default", "mask"}
@@ -34,7 +36,7 @@ class ReferenceMaker:
         shapes = {name: tensor.shape for name, tensor in clips.items()}
         return shapes == {name: tensor.shape for name, tensor in self._cut(self.latent).items()}
 
-    def make(self, listener: Listener) -> NoisedClips:
+    def make(self, listener: Listener, replay: Replay | None) -> NoisedClips:
         plan, finished = self.denoiser.plan, self.latent
         if steps := plan.reference_steps:
             model_sampling = self.sampler.guider.inner_model.model_sampling
@@ -43,7 +45,8 @@ class ReferenceMaker:
                 level = noise_level(model_sampling, float(request.sigma[0]))
                 step = min(steps, key=lambda each: abs(each.level - level))
                 listener.referenced(step.index / len(steps))
-                return self.denoiser(request, step, lambda position, done: None)
+                denoise = partial(self.denoiser, request, step, lambda position, done: None)
+                return replay(request, step, denoise, lambda step: None) if replay else denoise()
 
             finished = self.sampler.finished(finished, [step.level for step in steps], predict)
         listener.referenced(1.0)

@@ -102,8 +102,9 @@ class Run:
         latent = self.guidance.source if self.guidance else self.latent
         maker = ReferenceMaker(sampler, self.denoiser, self.local, latent)
         if not maker.fits(self.noised_clips):
-            make = partial(maker.make, self.listener)
-            self.noised_clips = self.replay.remembered(make) if self.replay else make()
+            self.noised_clips = maker.make(self.listener, self.replay)
+        if self.replay:
+            self.replay.follow(self.noised_clips)
         self.denoiser.references = maker.references(self.noised_clips)
 
     def should_use_context(self, *request: Any) -> bool:
@@ -133,6 +134,6 @@ class Run:
         if self.denoiser:
             predict = partial(self.denoiser, request, step, partial(self.listener.progressed, step))
         if self.replay:
-            predict = partial(self.replay, request, predict, partial(self.listener.replayed, step))
+            predict = partial(self.replay, request, step, predict, self.listener.replayed)
         outputs = self.skipper(request, step.level, predict) if self.denoiser else predict()
         return self.guidance.steer(outputs, step) if self.guidance else outputs

@@ -13,7 +13,7 @@ from ..plan.plan import Plan, Step
 from ..run.memory import Needs
 from ..run.prepare import KEY
 from ..run.resume import store
-from . import advice
+from . import advice, saved_runs
 from .chart import Chart
 from .countdown import Countdown
 from .dry_run import DryRun
@@ -38,6 +38,9 @@ class Report:
         self.made = self.replays = 0
         if self.queued and patcher.model_options[KEY].resume:
             _discard_runs_saved_later()
+
+    def workflow(self) -> str | None:
+        return self.queued and saved_runs.name_of(self.queued.graph, self.queued.node)
 
     def planned(self, plan: Plan, needs: Needs) -> None:
         self.chart, self.countdown, data = Chart(plan, needs), Countdown(plan), None

@@ -20,11 +20,11 @@ def workflow(resumable, file="wan", sampler="euler", preset="balanced", experts=
         name: graph.add("CLIPTextEncode", clip=clip, text=name) for name in ("positive", "negative")
     }
     empty = "EmptyMiniMaxH3LatentAV" if file == "h3" else "EmptyHunyuanLatentVideo"
-    latent = graph.add(empty, width=32, height=32, length=73, batch_size=1)
+    latent = graph.add(empty, width=32, height=32, length=107, batch_size=1)
     for expert in range(experts):
         model = graph.add("Stall", model=graph.add("TinyUNETLoader", file=file))
         model = graph.add("ModelSamplingSD3", model=model, shift=3.0 + expert) if expert else model
-        model = graph.add("DiffVFLongVideo", model=model, preset=preset, window_frames=22)
+        model = graph.add("DiffVFLongVideo", model=model, preset=preset, window_frames=39)
         latent = graph.add(
             "KSamplerAdvanced",
             model=graph.add("DiffVFResume", model=model) if resumable else model,
@@ -62,7 +62,7 @@ def test_a_killed_server_goes_on_to_the_same_video(tmp_path):
     def stall_in_the_middle(client, case):
         whole, passes = finished(client, workflow(False, **case))
         record.write_text("")
-        stall.write_text(str(done := 2 * passes // 3))
+        stall.write_text(str(done := 5 * passes // 6))
         client.queue(workflow(True, **case))
         deadline = time.monotonic() + 60
         while len(record.read_text()) < done:

@@ -12,6 +12,7 @@ import torch
 from comfy.ldm.lightricks.latent_upsampler import LatentUpsampler
 from comfy.model_patcher import ModelPatcher
 from comfy.patcher_extension import WrappersMP
+from torch.utils._pytree import tree_leaves
 
 sys.path.append(str(Path(__file__).parent))  # for its copy of the lab
 
@@ -21,6 +22,7 @@ from lab.toy.codec import LabVAE
 from .models import text, tiny
 
 CPU = torch.device("cpu")
+LONGEST_PROBE = 7  # in latents: what Save and Resume asks of MiniMax H3
 # By a word in the file's name: the tiny model, its VAE, and the width of its text.
 KINDS = {
     "scail": ("scail2", LabVAE, 32),
@@ -109,6 +111,8 @@ class Spy:
 
 
 def _count_and_stall(network, inputs):
+    if tree_leaves(inputs)[0].shape[2] <= LONGEST_PROBE:
+        return
     record, stall = (
         Path(folder_paths.get_output_directory(), own) for own in ("passes", "stall at")
     )

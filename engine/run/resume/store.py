@@ -1,10 +1,12 @@
 """The files: a folder for each run, named by its fingerprint, and a file for each prediction."""
 
+import math
 import re
 import shutil
 import time
 from collections.abc import Collection
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import folder_paths
@@ -14,14 +16,21 @@ from torch import Tensor
 
 from .fingerprint import fingerprint
 
-FORMAT = "1"
+FORMAT = "2"
 UNSAVED = "unsaved"  # marks a finished run whose workflow has not ended well yet
 UNSAVED_DAYS = 7
 GIGABYTE = 10**9
 HEADER_BYTES = 1024  # a file's names and label fit in this
 NAME_LENGTH = 32  # of a folder, in hexadecimal digits
+ROW = 64  # values, which are left out if all are zero
+PROBE = "probe"
+UNREADABLE = (OSError, safetensors.SafetensorError)
 
-Prediction = dict[str, Tensor]
+
+@dataclass(frozen=True)
+class Saved:
+    outputs: dict[int, Tensor]  # by branch
+    probe: Tensor | None  # what the model answered to that
 
 
 def root() -> Path:
@@ -57,6 +66,61 @@ def _runs() -> list[Path]:
     return sorted(ours, key=lambda own: own.stat().st_mtime)
 
 
+def runs_of_format_1() -> list[Path]:
+    """Diff-VF 0.2.0 saved them, under names that cannot be worked out again."""
+
+    def format_of(folder: Path) -> str | None:
+        with suppress(*UNREADABLE), safetensors.safe_open(_file(folder, 0), "pt") as file:
+            return (file.metadata() or {}).get("format")
+        return None
+
+    return [run for run in _runs() if format_of(run) == "1"]
+
+
+def last_index(folder: Path) -> int:
+    return max((int(file.stem) for file in folder.glob("[0-9]" * 5 + ".safetensors")), default=-1)
+
+
+def read(folder: Path, index: int, asked: str, x: Tensor) -> Saved | None:
+    """None unless the file is whole, and answers the request for `x` whose digest is `asked`."""
+    try:
+        with safetensors.safe_open(_file(folder, index), "pt") as file:
+            label = file.metadata() or {}
+            if label.get("input") != asked:
+                return None
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+    except UNREADABLE:
+        return None
+    if label.get("contents") != _contents(tensors):
+        return None
+
+    def whole(name: str) -> Tensor:
+        values, used = tensors[name], tensors.get(f"rows of {name}")
+        if used is not None:
+            values = values.new_zeros(len(used), values.shape[1]).index_put_((used,), values)
+        return values.view(x.shape).to(x.device)
+
+    return Saved({int(name): whole(name) for name in tensors if name.isdigit()}, tensors.get(PROBE))
+
+
+def _tensors(saved: Saved) -> dict[str, Tensor]:
+    """A step of the reference clips is zero outside of them."""
+    tensors = {} if saved.probe is None else {PROBE: saved.probe}
+    for branch, output in saved.outputs.items():
+        rows = output.cpu().reshape(-1, math.gcd(output.numel(), ROW))
+        used = rows.any(1)
+        tensors |= {str(branch): rows[used], f"rows of {branch}": used}
+    return tensors
+
+
+def _contents(tensors: dict[str, Tensor]) -> str:
+    return fingerprint(*sorted(tensors.items()))
+
+
+def _file(folder: Path, index: int) -> Path:
+    return folder / f"{index:05}.safetensors"
+
+
 class Store:
     def __init__(self, run: str, cap: float) -> None:
         """`cap` is the bytes that all runs together may take."""
@@ -67,34 +131,22 @@ class Store:
         others = (own for own in _runs() if own != self.folder)
         return self.cap - sum(map(size_of, filter(_is_protected, others)))
 
-    def read(self, index: int, asked: str) -> Prediction | None:
-        """None unless the file is whole, and is the answer to the input `asked`."""
-        try:
-            with safetensors.safe_open(self._file(index), "pt") as file:
-                prediction = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-                return prediction if file.metadata() == _label(asked, prediction) else None
-        except OSError, safetensors.SafetensorError:
-            return None
-
-    def write(self, index: int, asked: str, prediction: Prediction) -> None:
+    def write(self, index: int, asked: str, saved: Saved, spared: Collection[Path]) -> None:
         """Raises OSError if there is no room, under the cap or on the disk."""
-        file = self._file(index)
+        file, tensors = _file(self.folder, index), _tensors(saved)
         file.unlink(missing_ok=True)
-        self._make_room(
-            sum(own.nbytes for own in prediction.values()) + HEADER_BYTES, {self.folder}
-        )
+        size = sum(tensor.nbytes for tensor in tensors.values()) + HEADER_BYTES
+        self._make_room(size, {self.folder, *spared})
         self.folder.mkdir(parents=True, exist_ok=True)
         partial = file.with_suffix(".part")
+        label = {"format": FORMAT, "input": asked, "contents": _contents(tensors)}
         try:
-            safetensors.torch.save_file(prediction, partial, _label(asked, prediction))
+            safetensors.torch.save_file(tensors, partial, label)
             partial.replace(file)
         except safetensors.SafetensorError as error:
             raise OSError(error) from None
         finally:
             partial.unlink(missing_ok=True)
-
-    def _file(self, index: int) -> Path:
-        return self.folder / f"{index:05}.safetensors"
 
     def _make_room(self, needed: int, spared: Collection[Path]) -> None:
         sizes = {run: size_of(run) for run in _runs()}
@@ -105,7 +157,3 @@ class Store:
                 excess -= size
         if excess > 0:
             raise OSError(f"max_gigabytes ({self.cap / GIGABYTE:g}) has been reached")
-
-
-def _label(asked: str, prediction: Prediction) -> dict[str, str]:
-    return {"format": FORMAT, "input": asked, "contents": fingerprint(*sorted(prediction.items()))}
