@@ -6,6 +6,7 @@ no colour statistic can see it. The light really changes in some clips.
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -19,7 +20,7 @@ COLOURS = torch.tensor([[1.0, 0.1, 0.1], [0.1, 0.95, 0.1], [0.1, 0.25, 1.0], [1.
 NIGHT = 0.55  # the light at night, as a share of the day's
 HALF_TILE = 3.1  # in cells
 REACH = 3.5
-HORIZON, HILL_HEIGHT, HILL_WAVES = 8.0, 1.2, 6
+HORIZON, HILL_HEIGHT, HILL_WAVES, HILL_WAVELENGTHS = 8.0, 1.2, 6, (9, 30)
 
 
 @dataclass(frozen=True)
@@ -35,19 +36,28 @@ class Scenes:
     light: Tensor  # [B, F]
 
 
+def passing_waves(uniform: Dice, frames: int, waves: int, lengths: tuple[float, float]) -> Tensor:
+    """A sum of random sines in each column, as the camera pans along it: [B, F, SIZE]."""
+    travelled = uniform(0.15, 0.3, 1) * uniform(-1, 1, 1).sign() * torch.arange(frames)
+    places = (travelled[..., None] + torch.arange(SIZE))[..., None]
+    wavelengths, phases = (uniform(*ends, 1, 1, waves) for ends in (lengths, (0, math.tau)))
+    return (math.tau * places / wavelengths + phases).sin().sum(-1)
+
+
+def random_light(uniform: Dice, frames: int) -> tuple[Tensor, Tensor]:
+    """Indices into LIGHTS [B], and the light at each frame [B, F]."""
+    odds, time = torch.tensor(LIGHT_ODDS), torch.arange(frames)
+    lighting = torch.multinomial(odds, uniform.count, True, generator=uniform.generator)
+    ends = torch.tensor([[1, 1], [NIGHT, NIGHT], [1, NIGHT], [NIGHT, 1]])[lighting]
+    change = 0.5 + (time / frames - uniform(0.3, 0.7, 1)) / uniform(0.3, 1.5, 1)
+    return lighting, ends[:, :1].lerp(ends[:, 1:], change.clamp(0, 1))
+
+
 def random_scenes(count: int, frames: int, generator: torch.Generator) -> Scenes:
     uniform = Dice(count, generator)
     action, position = random_paths(uniform, frames, REACH)
-    time = torch.arange(frames)
-
-    travelled = uniform(0.15, 0.3, 1) * uniform(-1, 1, 1).sign() * time
-    places = (travelled[..., None] + torch.arange(SIZE))[..., None]
-    wavelengths, phases = (uniform(*ends, 1, 1, HILL_WAVES) for ends in ((9, 30), (0, math.tau)))
-    heights = (math.tau * places / wavelengths + phases).sin().sum(-1)
-
-    lighting = torch.multinomial(torch.tensor(LIGHT_ODDS), count, True, generator=generator)
-    ends = torch.tensor([[1, 1], [NIGHT, NIGHT], [1, NIGHT], [NIGHT, 1]])[lighting]
-    change = 0.5 + (time / frames - uniform(0.3, 0.7, 1)) / uniform(0.3, 1.5, 1)
+    heights = passing_waves(uniform, frames, HILL_WAVES, HILL_WAVELENGTHS)
+    lighting, light = random_light(uniform, frames)
     return Scenes(
         action=action,
         lighting=lighting,
@@ -55,11 +65,12 @@ def random_scenes(count: int, frames: int, generator: torch.Generator) -> Scenes
         palette=torch.stack([uniform(0.38, 0.62, 3), uniform(0.04, 0.24, 3)], 1),
         position=position,
         skyline=(HORIZON + HILL_HEIGHT * heights).clamp(2.5, SIZE - 3.5),
-        light=ends[:, :1].lerp(ends[:, 1:], change.clamp(0, 1)),
+        light=light,
     )
 
 
-def in_daylight(scenes: Scenes) -> Scenes:
+def in_daylight(scenes: Any) -> Any:
+    """For the scenes of any world that has a `light`."""
     return replace(scenes, light=torch.ones_like(scenes.light))
 
 

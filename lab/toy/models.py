@@ -1,11 +1,11 @@
-"""The two lab models, each with the world that it was trained on."""
+"""The lab models, each with the world that it was trained on."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 
-from torch import Tensor
+from torch import Generator, Tensor
 
 from . import hills, read_hills, read_shapes, shapes
 from .codec import LATENT_FRAMES
@@ -18,7 +18,11 @@ class Toy:
     world: ModuleType
     read: Callable[[Tensor], Reading]
     blocks: int
+    width: int
+    heads: int
     batch: int  # in training on a CPU
+    starts_local: bool = False  # whether training starts with heads that attend to a neighbour
+    with_mistakes: Callable[[hills.Scenes, Tensor, Generator], Tensor] | None = None
 
     @property
     def file(self) -> Path:
@@ -35,6 +39,18 @@ class Toy:
         return self.frames // LATENT_FRAMES + 1
 
 
-HILLS = Toy("hills", hills, read_hills.read, blocks=8, batch=8)
-SHAPES = Toy("shapes", shapes, read_shapes.read, blocks=5, batch=16)
+HILLS = Toy(
+    "hills",
+    hills,
+    read_hills.read,
+    blocks=8,
+    width=128,
+    heads=4,
+    batch=8,
+    starts_local=True,
+    with_mistakes=hills.with_mistakes,
+)
+SHAPES = Toy(
+    "shapes", shapes, read_shapes.read, blocks=5, width=128, heads=4, batch=16, starts_local=True
+)
 TOYS = {toy.name: toy for toy in (HILLS, SHAPES)}

@@ -5,12 +5,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from . import hills
-from .reading import Reading, least_squares, peak, pictures, refined
+from .reading import Reading, least_squares, pan_of, peak, pictures, refined
 from .subject import SIZE
 
 HEIGHTS = torch.arange(2, SIZE - 3, 0.1)  # the rows at which the ground may begin
-CLEAR = 0.95  # with less of a cell in sight, the tile would bend the skyline
-SHIFTS = torch.linspace(-2, 2, 81)  # how far the hills may move between latents, in cells
 
 
 def _fit(images: Tensor, position: Tensor, skyline: Tensor) -> tuple[Tensor, Tensor]:
@@ -35,20 +33,6 @@ def _skyline(images: Tensor, position: Tensor, colours: Tensor) -> tuple[Tensor,
     return HEIGHTS[best], behind.take_along_dim(rows, 2)[:, :, 0]
 
 
-def _pan(skyline: Tensor, sight: Tensor) -> Tensor:
-    """The shift that best carries each skyline into the next, where both are in sight."""
-    columns = torch.arange(SIZE)
-    distances = columns[:, None] - (columns - SHIFTS[:, None, None])
-    moving = (1 - distances.abs()).clamp(min=0)  # [shift, column before, column after]
-    before, visible = (torch.einsum("bti,sij->btsj", x[:, 1:-1], moving) for x in (skyline, sight))
-    in_sight = (visible > CLEAR) & (sight[:, 2:, None] > CLEAR)
-    squares = (before - skyline[:, 2:, None]).square() * in_sight
-    misfit = squares.sum(-1) / in_sight.sum(-1).clamp(min=1)
-    # A flat skyline says little about its speed, so neighbouring steps have a say too.
-    misfit = functional.avg_pool2d(misfit[:, None], (3, 1), 1, (1, 0))[:, 0]
-    return SHIFTS[misfit.argmin(-1)]
-
-
 def read(latents: Tensor) -> Reading:
     images = pictures(latents)
     saturation = images.amax(2) - images.amin(2)
@@ -68,6 +52,6 @@ def read(latents: Tensor) -> Reading:
         colour=colours[:, :, :4].mean(2),
         palette=colours[:, :, 4:].flatten(2),
         scenery=skyline,
-        pan=_pan(skyline, sight),
+        pan=pan_of(skyline, sight),
         error=error,
     )

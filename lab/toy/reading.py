@@ -1,4 +1,4 @@
-"""What a video of either world shows, found by fitting the world to each latent's picture."""
+"""What a video of any world shows, found by fitting the world to each latent's picture."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,12 +6,15 @@ from dataclasses import dataclass
 import torch
 from comfy.latent_formats import Wan21
 from torch import Tensor
+from torch.nn import functional
 
 from . import codec
 from .subject import SIZE
 
 MOVES = torch.tensor([[0.0, 0], [1, 0], [-1, 0], [0, 1], [0, -1]])
 STRIDES = (1, 0.5, 0.5, 0.25, 0.25, 0.12, 0.12, 0.06, 0.06, 0.03, 0.03)  # in cells
+CLEAR = 0.95  # with less of a cell in sight, the subject would bend the background's profile
+SHIFTS = torch.linspace(-2, 2, 81)  # how far the background may move between latents, in cells
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,20 @@ def peak(heat: Tensor) -> Tensor:
     near = (heat * 30).flatten(-2).softmax(-1).view_as(heat)
     index = torch.arange(SIZE).float()
     return torch.stack([near.sum(-2) @ index, near.sum(-1) @ index], -1)
+
+
+def pan_of(profile: Tensor, sight: Tensor) -> Tensor:
+    """The shift that best carries each profile [B, T, SIZE] into the next, where both show."""
+    columns = torch.arange(SIZE)
+    distances = columns[:, None] - (columns - SHIFTS[:, None, None])
+    moving = (1 - distances.abs()).clamp(min=0)  # [shift, column before, column after]
+    before, visible = (torch.einsum("bti,sij->btsj", x[:, 1:-1], moving) for x in (profile, sight))
+    in_sight = (visible > CLEAR) & (sight[:, 2:, None] > CLEAR)
+    squares = (before - profile[:, 2:, None]).square() * in_sight
+    misfit = squares.sum(-1) / in_sight.sum(-1).clamp(min=1)
+    # A flat profile says little about its speed, so neighbouring steps have a say too.
+    misfit = functional.avg_pool2d(misfit[:, None], (3, 1), 1, (1, 0))[:, 0]
+    return SHIFTS[misfit.argmin(-1)]
 
 
 def refined(position: Tensor, errors_at: Callable[[Tensor], Tensor]) -> Tensor:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from .subject import SIZE, Dice, random_paths
+from .subject import SIZE, Dice, random_colours, random_paths
 
 NATIVE_FRAMES = 33
 SHAPES = ("square", "cross")
@@ -39,12 +39,11 @@ def random_scenes(count: int, frames: int, generator: torch.Generator) -> Scenes
 
     steady_speed = uniform(0.08, 0.2, 1) * uniform(-1, 1, 1).sign()
     surge = (uniform(0, 1, 1) < 0.5) * torch.sin(uniform(0, math.tau, 1) + 0.08 * time)
-    hue = uniform(0, math.tau, 1) + torch.arange(3) * math.tau / 3
-    colour = 0.6 + 0.4 * hue.cos()
+    colour = random_colours(uniform, swing=0.4)
     return Scenes(
         action=action,
         shape=uniform(0, len(SHAPES)).long(),
-        colour=colour / colour.amax(1, keepdim=True),
+        colour=colour,
         palette=uniform(0.15, 0.4, 2, 3),
         phases=uniform(0, math.tau, 2),
         position=position,
@@ -82,11 +81,6 @@ def render(scenes: Scenes) -> Tensor:
     background = top.lerp(bottom, torch.linspace(0, 1, SIZE)[:, None]) + texture[:, None]
     cover = silhouettes(scenes.position)[torch.arange(len(scenes.shape)), :, scenes.shape]
     return background.lerp(scenes.colour[..., None, None, None], cover[:, None])
-
-
-def with_mistakes(scenes: Scenes, video: Tensor, generator: torch.Generator) -> Tensor:
-    """This model is trained on true videos alone."""
-    return video
 
 
 def random_given(count: int, frames: int, generator: torch.Generator) -> Tensor:

@@ -1,4 +1,4 @@
-"""What both worlds share: the picture's size, and how the subject moves in it.
+"""What the worlds share: the picture's size, and the subject's colour and path.
 
 Pictures are SIZE × SIZE cells, RGB in 0..1, and time is counted in frames.
 """
@@ -23,6 +23,13 @@ class Dice:
 
     def __call__(self, low: float, high: float, *shape: int) -> Tensor:
         return low + (high - low) * torch.rand(self.count, *shape, generator=self.generator)
+
+
+def random_colours(uniform: Dice, swing: float) -> Tensor:
+    """Bright colours of any hue, [B, 3]. A `swing` of 0 gives white, and 0.5 the strongest."""
+    hue = uniform(0, math.tau, 1) + torch.arange(3) * math.tau / 3
+    colour = 1 - swing + swing * hue.cos()
+    return colour / colour.amax(1, keepdim=True)
 
 
 def random_paths(uniform: Dice, frames: int, reach: float) -> tuple[Tensor, Tensor]:

@@ -23,8 +23,6 @@ from . import codec
 from .models import TOYS, Toy
 from .subject import ACTIONS
 
-# ComfyUI infers the other sizes from the weights, and reads these from the file's metadata.
-DECLARED = {"num_heads": 4, "text_dim": codec.TEXT_WIDTH}
 STARTS_AT_ZERO = (
     *("bias", "modulation", ".o.weight", "ffn.2.weight"),
     *("head.head.weight", "time_projection.1.weight"),
@@ -37,9 +35,15 @@ DECAY = 0.7  # the last share of the time, in which the learning rate falls to 0
 SHIFT = 4.0  # layout and motion are decided at high noise, so train there more often
 
 
-def build(blocks: int) -> WanModel:
+def declared(toy: Toy) -> dict[str, int]:
+    """ComfyUI infers the other sizes from the weights, and reads these from the file's metadata."""
+    return {"num_heads": toy.heads, "text_dim": codec.TEXT_WIDTH}
+
+
+def build(toy: Toy) -> WanModel:
     """ComfyUI's layers start uninitialised, so every weight is set here."""
-    sizes = {"in_dim": 36, "dim": 128, "ffn_dim": 256, "num_layers": blocks, **DECLARED}
+    sizes = {"in_dim": 36, "dim": toy.width, "ffn_dim": 2 * toy.width, "num_layers": toy.blocks}
+    sizes |= declared(toy)
     model = WanModel(**sizes, operations=comfy.ops.disable_weight_init, dtype=torch.float32)
     for name, weight in model.named_parameters():
         if name.endswith(STARTS_AT_ZERO):
@@ -49,16 +53,17 @@ def build(blocks: int) -> WanModel:
         else:
             torch.nn.init.normal_(weight, std=weight[0].numel() ** -0.5)
     # The fastest of the timestep's sinusoids look like noise, so they start switched off.
-    model.time_embedding[0].weight.data.view(128, 2, 128)[..., :56] = 0
+    model.time_embedding[0].weight.data.view(toy.width, 2, 128)[..., :56] = 0
     for block in model.blocks:
         block.modulation.data[:, [2, 5]] = 1  # the gates
-        _attend_nearby(block.self_attn)
+        if toy.starts_local:
+            _attend_nearby(block.self_attn)
     return model
 
 
 def _attend_nearby(attention: torch.nn.Module) -> None:
-    """Points three of the four heads at a neighbouring token, which is slow to learn from RoPE."""
-    query, key = (attention.get_parameter(f"{name}.bias").data.view(4, 32) for name in "qk")
+    """Points three heads of width 32 at a neighbouring token, which is slow to learn from RoPE."""
+    query, key = (attention.get_parameter(f"{name}.bias").data.view(-1, 32) for name in "qk")
     for head, axes in enumerate([(0, 12, 22), (0,), (12, 22)]):
         for pair in axes:  # the fastest rotation of time, y or x: one radian per token
             offset = torch.randint(-1, 2, ()).float()
@@ -109,8 +114,11 @@ class Batches(IterableDataset[list[Tensor]]):
         sigma = SHIFT * even / (1 + (SHIFT - 1) * even)
         noise = torch.randn(clean.shape, generator=generator)
         level = sigma.view(-1, 1, 1, 1, 1)
-        mistaken = codec.encode(toy.world.with_mistakes(scenes, video, generator))
-        noisy = mistaken.where(level > LOWEST_MISTAKE, clean).lerp(noise, level)
+        shown = clean
+        if toy.with_mistakes:
+            mistaken = codec.encode(toy.with_mistakes(scenes, video, generator))
+            shown = mistaken.where(level > LOWEST_MISTAKE, clean)
+        noisy = shown.lerp(noise, level)
         return [torch.cat([noisy, start], 1), sigma, text, (noisy - clean) / level]
 
 
@@ -147,9 +155,9 @@ def _orthogonalised(matrices: Tensor) -> Tensor:
     return x
 
 
-def save(model: WanModel, path: Path) -> None:
+def save(toy: Toy, model: WanModel, path: Path) -> None:
     weights = {name: weight.half() for name, weight in model.state_dict().items()}
-    save_file(weights, path, metadata={"config": json.dumps({"transformer": DECLARED})})
+    save_file(weights, path, metadata={"config": json.dumps({"transformer": declared(toy)})})
 
 
 def _parsed(arguments: list[str]) -> argparse.Namespace:
@@ -188,7 +196,7 @@ def main(arguments: list[str]) -> None:
     device = comfy.model_management.get_torch_device()
     size, workers = (toy.batch, 0) if device.type == "cpu" else (GPU_BATCH, GPU_WORKERS)
     batches = iter(DataLoader(Batches(toy.name, size), None, num_workers=workers))
-    model = build(toy.blocks).to(device)
+    model = build(toy).to(device)
     if options.resume:
         model.load_state_dict(load_file(out))
     average = AveragedModel(model, multi_avg_fn=get_ema_multi_avg_fn(0.99))
@@ -212,5 +220,5 @@ def main(arguments: list[str]) -> None:
         mean_loss += (loss.item() - mean_loss) * 0.02
         if step % 100 == 0:
             print(f"{done:4.0%}  step {step}  loss {mean_loss:.4f}", flush=True)
-            save(average.module, out)
-    save(average.module, out)
+            save(toy, average.module, out)
+    save(toy, average.module, out)
