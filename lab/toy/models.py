@@ -7,7 +7,7 @@ from types import ModuleType
 
 from torch import Generator, Tensor
 
-from . import hills, read_hills, read_shapes, shapes
+from . import hills, read_hills, read_reef, read_shapes, reef, shapes
 from .codec import LATENT_FRAMES
 from .reading import Reading
 
@@ -53,4 +53,5 @@ HILLS = Toy(
 SHAPES = Toy(
     "shapes", shapes, read_shapes.read, blocks=5, width=128, heads=4, batch=16, starts_local=True
 )
-TOYS = {toy.name: toy for toy in (HILLS, SHAPES)}
+REEF = Toy("reef", reef, read_reef.read, blocks=6, width=96, heads=3, batch=8)
+TOYS = {toy.name: toy for toy in (HILLS, SHAPES, REEF)}

@@ -1,4 +1,4 @@
-"""The lab's scores, on true videos of both worlds and on videos with a known fault."""
+"""The lab's scores, on true videos of each world and on videos with a known fault."""
 
 from dataclasses import replace
 
@@ -8,12 +8,18 @@ import torch
 from lab import trial
 from lab.bench.meters import flops
 from lab.bench.wan import Size
-from lab.toy import codec, hills, scores
-from lab.toy.models import HILLS, SHAPES
+from lab.toy import codec, hills, reef, scores
+from lab.toy.models import HILLS, REEF, TOYS
 from lab.toy.subject import ACTIONS
 
+WITH_ANOTHER_SUBJECT = {
+    "hills": lambda scenes: replace(scenes, pattern=scenes.pattern.roll(1, 1)),
+    "shapes": lambda scenes: replace(scenes, shape=1 - scenes.shape),
+    "reef": lambda scenes: replace(scenes, stripe=(scenes.stripe + 1) % 4),
+}
 
-@pytest.fixture(scope="module", params=[HILLS, SHAPES], ids=lambda toy: toy.name)
+
+@pytest.fixture(scope="module", params=TOYS.values(), ids=lambda toy: toy.name)
 def world(request):
     toy = request.param
     video, scenes = trial.true_videos(toy, 0, 4 * toy.window, 4)
@@ -48,8 +54,7 @@ def test_a_looped_video_has_no_novelty(world):
 
 def test_a_swapped_subject_is_seen_by_identity_and_not_by_any_colour(world):
     toy, video, scenes, scored, true = world
-    other = {"pattern": scenes.pattern.roll(1, 1)} if toy is HILLS else {"shape": 1 - scenes.shape}
-    changed = toy.world.render(toy.world.in_daylight(replace(scenes, **other)))
+    changed = toy.world.render(toy.world.in_daylight(WITH_ANOTHER_SUBJECT[toy.name](scenes)))
     last_quarter = trial.TIMEBASE.frames(3 * toy.window)
     swapped = scored(torch.cat([video[:, :, :last_quarter], changed[:, :, last_quarter:]], 2))
     assert swapped["identity"] == 0.25
@@ -73,6 +78,41 @@ def test_a_change_of_light_is_measured_in_proportion(world):
     )
     assert abs(none) < 0.15 * abs(full)
     assert half - none == pytest.approx((full - none) / 2, rel=0.01)
+
+
+@pytest.mark.parametrize("toy", [HILLS, REEF], ids=lambda toy: toy.name)
+def test_each_word_for_light_starts_and_ends_as_it_says(toy):
+    scenes = toy.world.random_scenes(32, 200, torch.Generator().manual_seed(0))
+    lit, day = (toy.world.render(each) for each in (scenes, toy.world.in_daylight(scenes)))
+    shares = lit.mean((1, 3, 4)) / day.mean((1, 3, 4))
+    ends = {"day": (1, 1), "night": (0.55, 0.55), "dusk": (1, 0.55), "dawn": (0.55, 1)}
+    for index, word in enumerate(hills.LIGHTS):
+        found = shares[scenes.lighting == index][:, [0, -1]].mean(0)
+        assert found.tolist() == pytest.approx(ends[word], abs=0.1)
+
+
+@pytest.mark.parametrize("light", [1, hills.NIGHT])
+def test_the_reef_is_read_as_it_was_drawn(light):
+    video, scenes = trial.true_videos(REEF, 1, REEF.window, 12)
+    found = REEF.read(trial.encoded(video * light)["samples"])
+    position, shafts = (
+        values[:, 1:].unflatten(1, (-1, 4)).mean(2) for values in (scenes.position, scenes.shafts)
+    )
+    assert len(scenes.stripe.unique()) == len(reef.STRIPE_ANGLES)
+    assert (found.identity == scenes.stripe[:, None]).all()
+    assert (found.position[:, 1:] - position).abs().max() < 0.1
+    assert (found.colour - light * scenes.colour[:, None]).abs().max() < 0.07  # motion blur
+    assert (found.palette - light * scenes.palette.flatten(1)[:, None]).abs().max() < 0.02
+    assert (found.scenery[:, 1:] * reef.SHAFT_AMPLITUDE - light * shafts).abs().max() < 0.02
+
+
+@pytest.mark.parametrize("cells", [-1, 1])
+def test_the_reef_pans_as_far_as_its_shafts_are_moved(cells):
+    _, scenes = trial.true_videos(REEF, 1, REEF.window, 4)
+    moves = [cells * ((frame + 3) // 4) for frame in range(REEF.frames)]
+    shafts = torch.stack([scenes.shafts[:, 0].roll(move, 1) for move in moves], 1)
+    video = reef.render(reef.in_daylight(replace(scenes, shafts=shafts)))
+    assert (REEF.read(trial.encoded(video)["samples"]).pan - cells).abs().max() < 0.06
 
 
 def test_the_stand_in_vae_returns_what_it_was_given(world):
