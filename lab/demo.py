@@ -147,7 +147,7 @@ def extension(seed: int, file: Path, frames: int, action: str) -> Demo:
         model=demo.model,
         latent=latent,
         keep="0s-end",
-        fps=0.0,
+        fps=float(CLIP_RATE),  # the clip moves as far in a frame as the model does
         length_frames=frames,
     )
     samples = demo.sampled_latent(demo.long_video(), longer)

@@ -3,7 +3,7 @@ from typing import Any
 from comfy_api.latest import io
 
 from ..engine.video.decoding import decoded
-from . import inputs
+from . import inputs, wiring
 
 CRF = 16
 
@@ -47,7 +47,12 @@ class DecodeVideo(io.ComfyNode):
                     **inputs.RARE,
                 ),
             ],
-            outputs=[io.Video.Output(tooltip="For Save Video.")],
+            outputs=[
+                io.Video.Output(
+                    tooltip="For Save Video, one for each item of a batch.", is_output_list=True
+                )
+            ],
+            hidden=[io.Hidden.prompt, io.Hidden.unique_id],
         )
 
     @classmethod
@@ -61,4 +66,6 @@ class DecodeVideo(io.ComfyNode):
         crf: int = CRF,
         frames: int = 0,
     ) -> io.NodeOutput:
+        if not fps:
+            wiring.refuse_a_loaded_latent(cls)
         return io.NodeOutput(decoded(samples, vae, audio_vae, audio, fps, crf, frames))

@@ -37,7 +37,10 @@ class KeepRanges(io.ComfyNode):
                     tooltip="The time ranges to keep, such as '0-2s, 0:06-end' or "
                     "'frames 0-29, 40-end'.",
                 ),
-                inputs.fps(),
+                inputs.fps(
+                    "Turns seconds into frames. With a rate typed, the model gets every frame of "
+                    "a file, which is otherwise resampled so that new frames move at its speed."
+                ),
                 inputs.frames(
                     "length_frames", 0, "The length of the new video. 0 is the existing length."
                 ),

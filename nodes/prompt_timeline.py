@@ -5,7 +5,7 @@ from comfy_api.latest import io
 from ..engine.plan.parts import Span
 from ..engine.timeline.cues import cues
 from ..engine.timeline.dialogue import encoded
-from . import inputs
+from . import inputs, wiring
 
 
 class PromptTimeline(io.ComfyNode):
@@ -48,6 +48,7 @@ class PromptTimeline(io.ComfyNode):
             outputs=[
                 io.Conditioning.Output(tooltip="For a sampler whose model has a Diff-VF node.")
             ],
+            hidden=[io.Hidden.prompt],
         )
 
     @classmethod
@@ -61,6 +62,7 @@ class PromptTimeline(io.ComfyNode):
         keep_cast: bool = False,
         pictures: Any = None,
     ) -> io.NodeOutput:
+        wiring.refuse_dropped_pictures(cls)
         conditioning = []
         options = {} if pictures is None else {"images": pictures.split(1)}
         for cue in cues(timeline, fps):

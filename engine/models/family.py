@@ -68,5 +68,9 @@ class Family(Traits):
     sharing_text: Callable[[Cond, Cond], Cond] = lambda cond, untimed: cond
     # For how many frames a cond's speech lasts, if the model follows one.
     speech_frames: Callable[[Cond], int | None] = lambda cond: None
+    hears_seconds: float | None = None  # its audio encoder drops the rest of a sound
+    # How many latents a control video leads, counted from the start. 0 if there is none.
+    controlled: Callable[[Cond], int] = lambda cond: 0
+    takes_any_rate: bool = False  # its conditioning tells it the frame rate
     # The sound that goes with a latent, if only the model itself can say.
     heard: Callable[[int], Sequence[int]] | None = None

@@ -71,6 +71,7 @@ class Layout:
     references: int
     guided: tuple[int, ...]  # the latent that each guide shows
     conditioned_fps: float | None  # the rate that the model is told
+    controlled: int = 0  # the latents that a control video leads
     repeats: int = 0  # the latents after a loop that only show its start again
 
     @classmethod
@@ -89,6 +90,7 @@ class Layout:
             max(map(family.references, conds), default=0),
             tuple(guided),
             next((cond["frame_rate"] for cond in conds if cond.get("frame_rate")), None),
+            max(map(family.controlled, conds), default=0),
         )
 
     def __post_init__(self) -> None:
@@ -103,7 +105,7 @@ class Layout:
                 f"latents, and the latent has {self.shapes[0][self.family.axis]} in all. Use the "
                 "latent that the conditioning node put out."
             )
-        if self.frames > MAX_FRAMES:
+        if self.length > self.family.timebase.covering(MAX_FRAMES):
             raise ValueError(too_long(self.frames))
 
     @property

@@ -35,3 +35,8 @@ UPSCALERS = ("LTXVLatentUpsampler", "MiniMaxH3LatentUpscaleWithModel")
 PROMPT_NODES = ("LTXVConditioning",)
 SCHEDULE_NODES = ("LTXVScheduler",)
 PIXELS_PER_LATENT = {"EmptyLTXVLatentVideo": 32}  # the latents whose size a scheduler reads
+# Nodes that put out a prompt and a latent, and how the names of their picture inputs begin.
+PICTURES_IN_THE_PROMPT = {
+    "MiniMaxH3ImageToVideo": ("first_frame", "last_frame"),
+    "MiniMaxH3ReferenceToVideo": ("ref_images", "ref_video", "ref_audio"),
+}

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, ClassVar, override
 
 import torch
-from comfy.latent_formats import Wan21
+from comfy.latent_formats import Wan21, Wan22
 from torch import Tensor
 
 from ..paper.slices import take
@@ -19,6 +19,7 @@ from .tokens import REFERENCES, Args, Attention, Contents, Tokens, cells, in_tur
 from .view import View
 
 BLANK_ROUNDING = 0.02  # a control may be stored in half precision
+GREY_SHARE = 0.1  # of a control's greatest distance from grey; the VAE remembers earlier frames
 POSE = Timed(2, rules.latents, may_end_early=True)
 
 
@@ -65,12 +66,48 @@ def _vace_given(cond: Cond) -> list[int]:
     return [slot for mask in cond.get("vace_mask", ()) for slot in masked_in(mask)]
 
 
-def _speech_frames(axis: int, frames_each: int, cond: Cond) -> int | None:
+def _up_to_last(flags: Tensor) -> int:
+    return int(flags.nonzero().max()) + 1 if flags.any() else 0
+
+
+def _vace_controlled(cond: Cond) -> int:
+    start = _vace_references(cond)
+    pairs = zip(cond.get("vace_frames", ()), cond.get("vace_mask", ()), strict=False)
+    lengths = (_before_grey(frames[:, :, start:], mask[:, :, start:]) for frames, mask in pairs)
+    return max(lengths, default=0)
+
+
+def _before_grey(frames: Tensor, mask: Tensor) -> int:
+    """The stock node pads a control with grey, under a full mask, and both halves then agree."""
+    inactive, reactive = frames.float().chunk(2, 1)
+    distances = torch.linalg.vector_norm(reactive - inactive, dim=(0, 1, 3, 4))
+    length = _up_to_last(distances > GREY_SHARE * distances.max())
+    if masked_in(mask):  # whole frames are kept, so any grey is there to be filled
+        return len(distances)
+    # The mask skips frames, so a first frame that is kept may show only in the inactive half.
+    kept, led = ((half[:, :, 0] - inactive[:, :, -1]).norm() for half in (inactive, reactive))
+    is_a_picture = length == 1 or (mask.all() and kept > led and length < len(distances))
+    return 0 if is_a_picture else length
+
+
+def _controlled(cond: Cond) -> int:
+    """By a pose video, or by Fun's control, which lies in front of the start image on a blank."""
+    if (pose := cond.get("pose_video_latent")) is not None:
+        return pose.shape[2]
+    both = cond.get("concat_latent_image")
+    for kind in (Wan21, Wan22):
+        if both is not None and both.shape[1] == 2 * kind.latent_channels:
+            blank = kind().process_out(torch.zeros(1, kind.latent_channels, 1, 1, 1))
+            differences = (both[:, : kind.latent_channels].cpu() - blank).abs()
+            return _up_to_last(differences.amax((0, 1, 3, 4)) > BLANK_ROUNDING)
+    return 0
+
+
+def _speech_frames(axis: int, frames_each: int, cond: Cond) -> int:
     """The stock nodes fill the time after the sound with zeros."""
     if (features := cond.get("audio_embed")) is None:
-        return None
-    heard = features.movedim(axis, 0).flatten(1).any(1).nonzero()
-    return frames_each * (int(heard.max()) + 1) if len(heard) else None
+        return 0
+    return frames_each * _up_to_last(features.movedim(axis, 0).flatten(1).any(1))
 
 
 def _obstacle(cond: Cond, mask: Tensor | None) -> str | None:
@@ -148,6 +185,7 @@ WAN = Family(
     tokens=WanTokens,
     pass_windows=4,
     obstacle=_obstacle,
+    controlled=_controlled,
 )
 WINDOWS_ONLY = {"tokens": None, "pass_windows": 0}
 
@@ -169,6 +207,7 @@ FAMILIES = {
         {"vace_context": Timed(3)},
         references=_vace_references,
         given=_vace_given,
+        controlled=_vace_controlled,
         tokens=VaceTokens,
         pass_windows=2,  # its side blocks take a whole pass at once
     ),
@@ -179,6 +218,7 @@ FAMILIES = {
         25,
         {"audio_embed": Timed(1), "c_concat": blank_video},
         speech_frames=partial(_speech_frames, 1, 4),
+        hears_seconds=30,
         **WINDOWS_ONLY,
     ),
     "WAN22_S2V": _wan(

@@ -1,6 +1,6 @@
 """From what a sampler was given to its plan. It needs no weights, so the preview uses it too."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -20,12 +20,12 @@ from ..timeline import dialogue, spans
 from ..timeline.hand_over import Start
 from ..timeline.keyframes import Placed, placed
 from ..timeline.sharing import inheriting, require_pictures_seen
+from ..timeline.short_inputs import require_long_enough, short_sound
 from . import schedule, source
 from .other_patches import obstacle_to_bands
 
 KEY = "diffvf"  # of the Settings in a model's options, and of our wrappers
 LISTENER = "diffvf_listener"
-SOUND_SLACK = 0.35  # in seconds: a length is rounded to whole latents
 
 
 def levels_of(patcher: Any, sigmas: Sequence[float]) -> list[float]:
@@ -80,6 +80,7 @@ def prepare(
     plan = make_plan(settings, _job(patcher, layout, conds, sigmas, start, keyframes))
     if plan.splits:
         schedule.require_progress(plan.job.levels)
+        require_long_enough(all_conds(conds), layout, fps)
     return Prepared(plan, conds, keyframes)
 
 
@@ -116,7 +117,7 @@ def _job(
         keyframes=tuple(placed.frame for placed in keyframes),
         padding=start.history.padding,
         recut=bool(keyframes) and way_of(family.name).recut,
-        notes=tuple(_short_sound(every_cond, layout, start, fps)),
+        notes=tuple(short_sound(every_cond, layout, start, fps)),
         remaining_levels=[noise_level(model_sampling, sigma) for sigma in remaining],
         continues=start.continues,
         obstacle=_obstacle(patcher, family, every_cond, mask),
@@ -133,20 +134,6 @@ def _parts(
         return parts
     opening = {own.latent for own in keyframes if own.opens}
     return [replace(part, opened=part.shot.start in opening) for part in parts]
-
-
-def _short_sound(conds: Sequence[Cond], layout: Layout, start: Start, fps: float) -> Iterator[str]:
-    """Speech that the model follows, or a track that a mask keeps."""
-    family, mask = layout.family, start.mask
-    video = (layout.frames - start.history.padding) / fps
-    lengths = [frames / fps for cond in conds if (frames := family.speech_frames(cond))]
-    if layout.audio and mask is not None and not layout.unpack(mask)[1].any():
-        lengths.append(layout.sound_seconds)
-    if lengths and (seconds := max(lengths)) < video - SOUND_SLACK:
-        yield (
-            f"The supplied sound ends at {seconds:.1f} s, and the video at "
-            f"{video:.1f} s. Shorten the video, or supply more sound."
-        )
 
 
 def _obstacle(

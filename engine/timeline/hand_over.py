@@ -13,6 +13,7 @@ from ..paper.slices import along
 from ..plan.plan import Plan
 from ..video.history import History, history_of
 from ..video.marks import Marked, note_on
+from ..video.source import same_speed
 from .keep import Kept, free_times, release
 
 SOURCE_SHOWS = 0.98  # above this noise level, next to nothing is left of the latent
@@ -73,6 +74,9 @@ def handed_on(
         layout.references,
         len(layout.guided),
         start.history.padding,
+        follows_control=start.history.follows_control
+        or (bool(layout.controlled) and plan.job.fps == layout.family.fps),
+        sound=layout.unpack(result)[1].clone() if layout.audio else None,
     )
     if plan.job.levels[-1] > 0:
         history = replace(
@@ -113,6 +117,12 @@ def _with_kept_ranges(start: Start, layout: Layout) -> Start:
     if marked.served:
         _release(mask, kept, layout)
         return replace(start, mask=None if mask.all() else mask, ranges_served=True)
+    told = layout.conditioned_fps
+    if kept.fps_is_the_files and told and not same_speed(told, kept.fps):
+        raise ValueError(
+            f"The file has {kept.fps:g} fps and the conditioning says {told:g}, so new frames "
+            f"would move at another speed. Set the conditioning's frame_rate to {kept.fps:g}."
+        )
     if not kept.fps_was_given and layout.conditioned_fps not in (None, kept.fps):
         _retime(mask, kept, layout)
     latent = _restored(start.latent, mask, kept, layout) if continues else start.latent

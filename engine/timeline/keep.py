@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from fractions import Fraction
 from typing import Any
 
 import comfy.utils
@@ -10,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ..models.family import Family
-from ..models.layout import Layout, joined, streams_of
+from ..models.layout import MAX_FRAMES, Layout, joined, streams_of, too_long
 from ..paper.slices import along, lengthened
 from ..plan.timecodes import END, Time
 from ..video import source as sources
@@ -32,31 +33,39 @@ class Kept:
     old_lengths: Sequence[int]  # before any extension
     fps: float
     fps_was_given: bool
+    fps_is_the_files: bool
 
 
 def keeping(
     latent: dict[str, Any], family: Family, ranges: Ranges, fps: float, frames: int
 ) -> dict[str, Any]:
     """`latent`, lengthened to `frames` unless that is 0, with all outside `ranges` free."""
+    if frames > MAX_FRAMES:
+        raise ValueError(too_long(frames))
+    if not fps:
+        latent = _at_the_models_rate(latent, family)
     streams = streams_of(latent["samples"])
     layout = Layout.of(family, [stream.shape for stream in streams], [])
     history = history_of(streams[0], layout.length)
     source = sources.source_of(latent, layout.length)
+    fps_is_the_files = bool(source and not fps)
     if source:
-        source, ranges = _kept_in_file(source, ranges, fps, frames)
-        latent = {**latent, sources.KEY: source}
-        fps = fps or float(source.timing.rate)
-        frames = family.timebase.rounded_up(frames) if frames else 0
+        source, ranges = _kept_in_file(source, layout.as_video(streams[0]), ranges, fps, frames)
+        fps = float(source.model_rate or fps or source.rate)
+        frames = family.timebase.rounded_up(source.sampled_length)
     fps = fps or history.fps or 0.0
     rate = fps or layout.fps
     old_lengths = [own.shape[axis] for own, axis in zip(streams, layout.axes, strict=True)]
     lengths = _extended(layout, old_lengths, frames, rate) if frames else old_lengths
     padding = source.padding if source else 0
     free = free_times(ranges, family, old_lengths, lengths, rate, padding)
+    if source:
+        held = [n for n, is_free in enumerate(free[0]) if not is_free]
+        latent = {**latent, sources.KEY: replace(source, held=held)}
     # New latents start as the last one, which only matters below full denoise.
     samples = list(map(lengthened, streams, lengths, layout.axes, strict=True))
     own_masks = _own_masks(latent, layout, samples)
-    kept = Kept(samples, own_masks, free, ranges, old_lengths, rate, fps_was_given=bool(fps))
+    kept = Kept(samples, own_masks, free, ranges, old_lengths, rate, bool(fps), fps_is_the_files)
     masks: list[Tensor] = [
         Marked.of(own * along(flags, own, axis), kept)
         for own, flags, axis in zip(own_masks, free, layout.axes, strict=True)
@@ -64,6 +73,23 @@ def keeping(
     history = History(fps or None, lengths[0], history.cuts, history.openings, padding=padding)
     video = Marked.of(samples[0], history)
     return {**latent, "samples": joined([video, *samples[1:]]), "noise_mask": joined(masks)}
+
+
+def _at_the_models_rate(latent: dict[str, Any], family: Family) -> dict[str, Any]:
+    """A model moves things as far in each frame as they move at the rate that it was trained on."""
+    video = streams_of(latent["samples"])[0]
+    source = sources.source_of(latent, video.shape[family.axis])
+    has_one_rate = family.trained_frames and not family.takes_any_rate
+    if not (source and has_one_rate) or sources.same_speed(source.rate, family.fps):
+        return latent
+    if source.kept is not None or not torch.equal(video, source.latents):
+        raise ValueError(
+            f"The video has {float(source.rate):g} fps and {family.name} makes {family.fps:g}, so "
+            "new frames would move at another speed. Put Extend or Redo straight after Encode "
+            f"Long Video, where it resamples the file, or set fps to {float(source.rate):g}."
+        )
+    source, samples = source.encode(replace(source, model_rate=Fraction(family.fps)))
+    return {**latent, "samples": samples, sources.KEY: source}
 
 
 def _own_masks(latent: dict[str, Any], layout: Layout, samples: Sequence[Tensor]) -> list[Tensor]:
@@ -81,9 +107,9 @@ def _own_masks(latent: dict[str, Any], layout: Layout, samples: Sequence[Tensor]
 
 
 def _kept_in_file(
-    source: sources.Source, ranges: Ranges, fps: float, frames: int
+    source: sources.Source, video: Tensor, ranges: Ranges, fps: float, frames: int
 ) -> tuple[sources.Source, Ranges]:
-    """The ranges in the file's own frames, which may come at an uneven rate."""
+    """The user counts the file's frames, and the ranges that come back count the latent's."""
     if 0 < frames < source.length:
         raise ValueError(_too_short(frames, source.length))
     timing = source.timing if not fps else Timing.constant(fps)
@@ -97,10 +123,13 @@ def _kept_in_file(
 
     ranges = [(in_frames(start), in_frames(end)) for start, end in ranges]
     kept = _kept_frames(ranges, source.length, rate)
-    # A last latent that is partly padding would stall an extension, so it is made again.
-    ends = [END if own.stop == length else Time(frames=own.stop) for own in kept]
-    ranges = [(Time(frames=own.start), end) for own, end in zip(kept, ends, strict=True)]
-    return source.keeping(kept, length), ranges
+
+    def in_the_latent(part: range) -> tuple[Time, Time]:
+        """A last latent that is partly padding would stall an extension, so it is made again."""
+        start, stop = math.ceil(source.position(part.start)), math.floor(source.position(part.stop))
+        return Time(frames=start), END if part.stop == length else Time(frames=stop)
+
+    return source.keeping(kept, length, video), list(map(in_the_latent, kept))
 
 
 def _too_short(frames: int, existing: int) -> str:

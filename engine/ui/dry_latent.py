@@ -141,8 +141,13 @@ def _of_file(dry: DryRun, node: str) -> DryLatent:
 
 @lru_cache(16)
 def _source(path: str, modified: float, timebase: Timebase) -> source.Source:
-    file = VideoFile(None, path)
+    file = VideoFile(path)
     timestamps = file.checked_timestamps()
     length, timing = len(timestamps), file.timing(timestamps, 0)
     latents = _empty(timebase.covering(length))
-    return source.Source(file, file.picture, timing, timebase, latents, length, length)
+    return source.Source(file, file.picture, timing, timebase, latents, length, length, _resampled)
+
+
+def _resampled(known: source.Source) -> tuple[source.Source, torch.Tensor]:
+    latents = _empty(known.timebase.covering(known.sampled_length), known.length)
+    return replace(known, latents=latents), latents

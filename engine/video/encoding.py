@@ -1,13 +1,15 @@
 """From a VIDEO to a latent that remembers its file."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
+from dataclasses import replace
 from fractions import Fraction
 from functools import partial
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any
 
+import av
 import comfy.model_management
 import torch
 from torch import Tensor
@@ -20,7 +22,7 @@ from ..models.vaes.table import stream_for
 from .file import VideoFile, opened
 from .history import History
 from .marks import Marked
-from .picture import Picture, as_image
+from .picture import Picture
 from .progress import with_progress
 from .sound import waveform_of
 from .source import KEY, Source
@@ -31,42 +33,69 @@ LARGEST_TOKEN = 32  # in pixels. Models whose latents are finer than this pair t
 def encoded(video: Any, vae: Any, short_side: int, audio_vae: Any) -> dict[str, Any]:
     stream, sound_stream = stream_for(vae), audio_vae and SoundStream(audio_vae)
     file = opened(video)
-    picture = file.picture.with_short_side(short_side)
-    job = partial(_source, file, picture, len(file.checked_timestamps()))
-    source = within_memory(job, stream)
-    fps, length = float(source.timing.rate), source.latents.shape[2]
+    picture, about = file.picture.with_short_side(short_side), len(file.checked_timestamps())
+    times: dict[int, tuple[Fraction, int]] = {}  # each frame's start and duration
+
+    def frames() -> Iterator[av.VideoFrame]:
+        for n, (frame, time) in enumerate(file.frames()):
+            times[n] = time, frame.duration
+            yield frame
+
+    latents = within_memory(lambda way: _latents(frames(), about, file, picture, way), stream)
+    starts, durations = zip(*times.values(), strict=True)
+    timing, length = file.timing(starts, durations[-1]), len(starts)
+    again = partial(_resampled, stream, sound_stream)
+    source = Source(file, picture, timing, stream.timebase, latents, length, length, again)
+    return {"samples": _samples(source, stream, sound_stream), KEY: source}
+
+
+def _resampled(
+    stream: Stream, sound_stream: SoundStream | None, source: Source
+) -> tuple[Source, Any]:
+    """At the model's rate. Each frame is the one that the file shows at its time."""
+    file, count = source.file, source.sampled_length
+
+    def frames() -> Iterator[av.VideoFrame]:
+        for n, (frame, _) in enumerate(file.frames()):
+            copies = math.ceil(source.position(n + 1)) - math.ceil(source.position(n))
+            yield from repeat(frame, copies)
+        yield frame
+
+    latents = within_memory(
+        lambda way: _latents(frames(), count, file, source.picture, way), stream
+    )
+    source = replace(source, latents=latents)
+    return source, _samples(source, stream, sound_stream)
+
+
+def _samples(source: Source, stream: Stream, sound_stream: SoundStream | None) -> Any:
+    fps, length = float(source.rate), source.latents.shape[2]
     history = History(fps, length, padding=source.padding)
     streams: list[Tensor] = [Marked.of(stream.as_samples(source.latents), history)]
     if sound_stream:
         latents = math.ceil(source.timebase.frames(length) / fps * sound_stream.per_second)
-        waveform = waveform_of(file, sound_stream.input_rate)
+        waveform = waveform_of(source.file, sound_stream.input_rate)
         streams.append(sound_stream.encode(waveform.samples, latents))
-    return {"samples": joined(streams), KEY: source}
+    return joined(streams)
 
 
-def _source(file: VideoFile, picture: Picture, about: int, stream: Stream) -> Source:
+def _latents(
+    frames: Iterable[av.VideoFrame], about: int, file: VideoFile, picture: Picture, stream: Stream
+) -> Tensor:
     token = min(2 * stream.pixels_per_latent, LARGEST_TOKEN)
     below, beside = -picture.height % token, -picture.width % token
-    timestamps: list[Fraction] = []
-    last_duration = 0
 
     def images() -> Iterator[Tensor]:
         """Padded to whole tokens and whole latents, by repeating the edge and the last frame."""
-        nonlocal last_duration
-        to_rgb = picture.converter(picture.rgb_format, file.turns)
-        for frame, time in with_progress(file.frames(), about):
-            timestamps.append(time)
-            last_duration = frame.duration
-            (rgb,) = to_rgb(frame)
-            yield (image := _padded(as_image(rgb), below, beside))
-        whole = stream.timebase.rounded_up(len(timestamps))
-        yield from [image] * (whole - len(timestamps))
+        to_rgb, count = picture.converter(picture.rgb_format, file.turns), 0
+        for rgb in to_rgb.over(with_progress(frames, about)):
+            count += 1
+            yield (image := _padded(picture.as_image(rgb), below, beside))
+        yield from repeat(image, stream.timebase.rounded_up(count) - count)
 
     size = picture.height + below, picture.width + beside
     with closing(stream.encode(images(), size)) as pieces:
-        latents = _gathered(pieces, stream.timebase.covering(about))
-    timing, length = file.timing(timestamps, last_duration), len(timestamps)
-    return Source(file, picture, timing, stream.timebase, latents, length, length)
+        return _gathered(pieces, stream.timebase.covering(about))
 
 
 def _gathered(pieces: Iterator[Tensor], expected: int) -> Tensor:

@@ -2,49 +2,57 @@
 
 import io
 import math
-import os
-from collections.abc import Iterator
+import shutil
+import uuid
+import weakref
+from collections import deque
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
 import av
+import folder_paths
 from comfy_api.latest import InputImpl
 
 from ..models.layout import MAX_FRAMES
+from . import webp
+from .filters import Filters
 from .picture import Picture, turns_of
 from .timing import Timing
 
 SLACK_SECONDS = 0.25  # a container may declare this much more than its packets last
 TRIM_ROUNDING = 1e-6  # in seconds: a trim is a float, and timestamps are exact
+PROGRESSIVE = 1  # FFmpeg's field order; the interlaced ones are higher
 USUAL_RATE = Fraction(25)  # FFmpeg's, for a stream that declares none
 
 
 def opened(video: Any) -> VideoFile:
     """A VIDEO that is not simply a stretch of a file is first written out without loss."""
     if isinstance(video, InputImpl.VideoFromFile):
-        file = VideoFile(video, video.get_stream_source(), *video.get_active_trim_window())
-        if sorted(video.get_dimensions()) == file.stored_size:  # or else it has been cropped
+        file = VideoFile(video.get_stream_source(), *video.get_active_trim_window())
+        # Any other size means a crop. PyAV 17 finds none in an animated WebP.
+        if sorted(video.get_dimensions()) in (file.stored_size, [0, 0]):
+            file.take_a_copy()
             return file
     video.save_to(written := io.BytesIO(), crf=0)
-    return VideoFile(video, written)
+    return VideoFile(written)
+
+
+def temporary_path(suffix: str) -> Path:
+    return Path(folder_paths.get_temp_directory(), f"diffvf-{uuid.uuid4().hex}{suffix}")
 
 
 class VideoFile:
-    """It holds `video`, which may own a temporary file."""
-
-    def __init__(
-        self, video: Any, location: str | io.BytesIO, start: float = 0, duration: float = 0
-    ) -> None:
-        self.video, self.location = video, location
+    def __init__(self, location: str | io.BytesIO, start: float = 0, duration: float = 0) -> None:
         self.name = Path(location).name if isinstance(location, str) else "The video"
         self.start = start or -math.inf
         self.stop = start + duration if duration else math.inf
         self.trimmed = bool(start or duration)
-        self.signature = self._signature()
-        if not self.signature[0]:
+        if isinstance(location, str) and not Path(location).stat().st_size:
             raise ValueError(f"{self.name} is empty (0 bytes). Upload it again.")
+        self.location = webp.as_movie(location) or location
         with self.container() as container:
             stream = self._stream(container)
             self.stored_size = sorted((stream.width, stream.height))
@@ -54,19 +62,17 @@ class VideoFile:
             self.sound_tracks = [own.index for own in container.streams.audio if own.codec_context]
             self._look_at_first_frame(container, stream)
 
-    def _signature(self) -> tuple[int, int]:
-        if isinstance(self.location, io.BytesIO):
-            return len(self.location.getvalue()), 0
-        status = os.stat(self.location)
-        return status.st_size, status.st_mtime_ns
+    def take_a_copy(self) -> None:
+        """Its frames and sound are needed after sampling, when the user's file may be gone."""
+        if isinstance(self.location, str):
+            copy = temporary_path(Path(self.location).suffix)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            weakref.finalize(self, copy.unlink, missing_ok=True)
+            self.location = shutil.copyfile(self.location, str(copy))
 
     @contextmanager
     def container(self) -> Iterator[Any]:
         """Each reader gets a position of its own."""
-        if self._signature() != self.signature:
-            raise ValueError(
-                f"{self.name} has changed since it was encoded. Run the workflow again."
-            )
         location = self.location
         source = location if isinstance(location, str) else io.BytesIO(location.getvalue())
         try:
@@ -95,6 +101,13 @@ class VideoFile:
             raise ValueError(f"{self.name} has no frames {cause}.")
         frame, self.origin = first
         self.turns, self.picture = turns_of(frame), Picture.of(frame, stream)
+        interlaced = frame.interlaced_frame or stream.codec_context.field_order > PROGRESSIVE
+        transparent = any(component.is_alpha for component in frame.format.components)
+        wanted = {
+            "bwdif=mode=send_frame:deint=interlaced": interlaced,
+            "premultiply=inplace=1": transparent,  # which lays it over black
+        }
+        self.cleaning = [name for name, needed in wanted.items() if needed]
 
     def _within_trim(self, container: Any, stream: Any) -> Iterator[tuple[Any, Fraction]]:
         if self.start > 0:
@@ -107,11 +120,20 @@ class VideoFile:
                 yield frame, time
 
     def frames(self) -> Iterator[tuple[Any, Fraction]]:
-        """Each frame as it is stored, and its timestamp."""
-        with self.container() as container:
-            yield from self._within_trim(container, self._stream(container))
+        """Each frame, progressive and opaque, and its timestamp."""
+        waiting: deque[tuple[Fraction, int]] = deque()  # deinterlacing looks a frame ahead
 
-    def timing(self, timestamps: list[Fraction], last_duration: int) -> Timing:
+        def stored(container: Any) -> Iterator[av.VideoFrame]:
+            for frame, time in self._within_trim(container, self._stream(container)):
+                waiting.append((time, frame.duration))
+                yield frame
+
+        with self.container() as container:
+            for frame in Filters(self.cleaning).over(stored(container)):
+                time, frame.duration = waiting.popleft()
+                yield frame, time
+
+    def timing(self, timestamps: Sequence[Fraction], last_duration: int) -> Timing:
         first = min(timestamps)
         starts = sorted(time - first for time in timestamps)
         end = starts[-1] + (last_duration * self.tick or 1 / self.nominal_rate)

@@ -1,6 +1,6 @@
 """FFmpeg's filters, as a function of a frame."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -23,6 +23,13 @@ class Filters:
         with suppress(av.BlockingIOError, av.EOFError):
             while True:
                 yield self.graph.pull()
+
+    def over(self, frames: Iterable[Any]) -> Iterator[Any]:
+        """A whole stream, which may be empty."""
+        for frame in frames:
+            yield from self(frame) if self.chain else [frame]
+        if self.graph:
+            yield from self(None)
 
     def _configured(self, frame: Any) -> Any:
         graph = av.filter.Graph()

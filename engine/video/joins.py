@@ -1,11 +1,12 @@
 """Putting the file's own frames in place of decoded ones, without a step where the two meet."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 from torch import Tensor
 
-from .picture import Picture, as_image
+from .picture import Picture
 from .source import Source
 
 FADE_FRAMES = 6
@@ -16,6 +17,17 @@ def new_frames(images: Iterable[Tensor], picture: Picture) -> Iterator[Any]:
     to_yuv = picture.converter(picture.pixel_format)
     for image in images:
         yield from to_yuv(picture.as_frame(image))
+
+
+def at_the_files_rate(
+    images: Iterable[Tensor], source: Source, cuts: Collection[int]
+) -> Iterator[Tensor]:
+    """From the model's rate. Each frame blends the two around it, unless a cut parts them."""
+    frame = 0
+    for n, (image, following) in enumerate(pairwise(images)):
+        while (share := float(source.position(frame) - n)) < 1:
+            yield image if n + 1 in cuts else image.lerp(following, share)
+            frame += 1
 
 
 def with_own_frames(
@@ -36,7 +48,7 @@ def with_own_frames(
         if n in is_kept:
             if held or n + 1 not in is_kept:
                 (rgb,) = own_to_rgb(original)
-                error, since_kept = _error(as_image(rgb).to(image), image), 0
+                error, since_kept = _error(picture.as_image(rgb).to(image), image), 0
             for distance, earlier in enumerate(reversed(held) if n not in cuts else (), 1):
                 _correct(earlier, error, distance)
         else:

@@ -10,6 +10,7 @@ import numpy
 import torch
 from torch import Tensor
 
+from . import hdr
 from .filters import Filters
 
 # FFmpeg's numbers.
@@ -34,6 +35,7 @@ class Picture:
     primaries: int = BT709
     transfer: int = SRGB
     matrix_tag: int = BT709
+    mastering: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if max(self.width, self.height) > LONGEST_SIDE:
@@ -52,7 +54,7 @@ class Picture:
         if frame.format.is_rgb or frame.format.has_palette or frame.colorspace == RGB:
             return cls(width, height, aspect, deep)
         matrix, full = int(frame.colorspace), frame.color_range == FULL
-        tags = int(codec.color_primaries), int(codec.color_trc), matrix
+        tags = int(codec.color_primaries), int(codec.color_trc), matrix, hdr.mastering_of(frame)
         return cls(width, height, aspect, deep, matrix, FULL if full else LIMITED, *tags)
 
     def with_short_side(self, pixels: int) -> Picture:
@@ -98,13 +100,17 @@ class Picture:
     def as_frame(self, image: Tensor) -> Any:
         """From [H, W, 3], 0 to 1, on any device."""
         most, kind = (65535, torch.uint16) if self.deep else (255, torch.uint8)
-        values = image.clamp(0, 1).mul_(most).round_().to(kind).contiguous().cpu()
+        image = image.clamp(0, 1)
+        if self.transfer == hdr.PQ:
+            image = hdr.from_standard(image)
+        values = image.mul_(most).round_().to(kind).contiguous().cpu()
         return av.VideoFrame.from_ndarray(values.numpy(), self.rgb_format)
 
-
-def as_image(frame: Any) -> Tensor:
-    values = frame.to_ndarray()
-    return torch.from_numpy(values.astype(numpy.float32)).div_(numpy.iinfo(values.dtype).max)
+    def as_image(self, frame: av.VideoFrame) -> Tensor:
+        """The inverse of `as_frame`."""
+        values = frame.to_ndarray()
+        image = torch.from_numpy(values.astype(numpy.float32)).div_(numpy.iinfo(values.dtype).max)
+        return hdr.to_standard(image) if self.transfer == hdr.PQ else image
 
 
 def turns_of(frame: Any) -> tuple[str, ...]:

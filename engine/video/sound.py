@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial
-from itertools import chain
+from itertools import chain, takewhile
 from typing import Any
 
 import av
@@ -34,9 +35,10 @@ class Waveform:
     rate: int
 
     @classmethod
-    def of(cls, audio: dict[str, Any]) -> Waveform:
+    def of(cls, audio: dict[str, Any], item: int) -> Waveform:
         """From an AUDIO. Of channels that fit no usual layout, the first two are kept."""
-        samples = audio["waveform"][0].cpu()
+        batch = audio["waveform"]
+        samples = batch[item % len(batch)].cpu()
         return cls(samples if len(samples) in LAYOUTS else samples[:2], audio["sample_rate"])
 
     @property
@@ -110,9 +112,11 @@ def _file_track(file: VideoFile, index: int, container: Any) -> Iterator[Any]:
 
 
 def _copied(file: VideoFile, index: int, copy: Any) -> Iterator[Any]:
+    latest = -math.inf
     with file.container() as source:
         for packet in source.demux(source.streams[index]):
-            if packet.dts is not None:
+            if packet.dts is not None and packet.dts > latest:  # an MP4 cannot go back in time
+                latest = packet.dts
                 packet.pts = packet.dts = packet.dts - round(file.origin / packet.time_base)
                 packet.stream = copy
                 yield packet
@@ -129,11 +133,15 @@ def _blocks(file: VideoFile, index: int, rate: int, layout: str) -> Iterator[Ten
         ]
     )
     with file.container() as source:
-        for frame in chain(source.decode(source.streams[index]), [None]):
-            past_the_end = frame is None or frame.time > file.stop
-            yield from map(_samples, filters(None if past_the_end else frame))
-            if past_the_end:
-                return
+        frames = takewhile(lambda frame: (frame.time or 0) <= file.stop, _decoded(source, index))
+        yield from map(_samples, filters.over(frames))
+
+
+def _decoded(source: av.container.InputContainer, index: int) -> Iterator[Any]:
+    """A damaged packet leaves a gap."""
+    for packet in source.demux(source.streams[index]):
+        with suppress(av.InvalidDataError):
+            yield from packet.decode()
 
 
 def _encoded(container: Any, blocks: Iterable[Tensor], rate: int, layout: str) -> Iterator[Any]:
@@ -146,7 +154,7 @@ def _encoded(container: Any, blocks: Iterable[Tensor], rate: int, layout: str) -
 def _frames(blocks: Iterable[Tensor], rate: int, layout: str) -> Iterator[av.AudioFrame]:
     written = 0
     for block in blocks:
-        samples = block.float().T.contiguous().view(1, -1)
+        samples = _finite(block.float()).T.contiguous().view(1, -1)
         frame = av.AudioFrame.from_ndarray(samples.numpy(), INTERLEAVED, layout)
         frame.sample_rate, frame.time_base, frame.pts = rate, Fraction(1, rate), written
         written += frame.samples
@@ -154,4 +162,8 @@ def _frames(blocks: Iterable[Tensor], rate: int, layout: str) -> Iterator[av.Aud
 
 
 def _samples(frame: av.AudioFrame) -> Tensor:
-    return torch.from_numpy(frame.to_ndarray()).view(frame.samples, -1).T
+    return _finite(torch.from_numpy(frame.to_ndarray())).view(frame.samples, -1).T
+
+
+def _finite(samples: Tensor) -> Tensor:
+    return samples.nan_to_num(0, 0, 0)

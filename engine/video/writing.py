@@ -1,6 +1,7 @@
 """Writing frames and sound to an MP4, and handing that file on as a VIDEO."""
 
 import heapq
+import logging
 import os
 import uuid
 import weakref
@@ -11,9 +12,9 @@ from pathlib import Path
 from typing import Any
 
 import av
-import folder_paths
 from comfy_api.latest import InputImpl
 
+from .file import temporary_path
 from .picture import Picture
 from .sound import Track
 from .timing import Timing
@@ -31,9 +32,11 @@ class Format:
     def add_stream(self, container: Any) -> Any:
         picture, timing = self.picture, self.timing
         options = {"crf": f"{self.crf:g}", "preset": "faster"}
+        parameters = list(picture.mastering)
         if self.kept:
-            zones = (f"{own.start},{own.stop - 1},b={KEPT_BITS}" for own in self.kept)
-            options["x264-params"] = f"zones={'/'.join(zones)}"
+            zones = (f"{kept.start},{kept.stop - 1},b={KEPT_BITS}" for kept in self.kept)
+            parameters.append(f"zones={'/'.join(zones)}")
+        options["x264-params"] = ":".join(parameters)
         if not timing.is_even:
             options["bf"] = "0"  # an MP4 takes its frames' durations from their stored order
         stream = container.add_stream("h264", timing.rate.limit_denominator(65535), options)
@@ -63,15 +66,23 @@ class Format:
 
 
 def written(frames: Iterable[Any], tracks: Sequence[Track], format: Format) -> DecodedVideo:
-    path = Path(folder_paths.get_temp_directory(), f"diffvf-{uuid.uuid4().hex}.mp4")
+    path = temporary_path(".mp4")
     with _all_or_nothing(path) as partial, av.open(partial, "w") as container:
         sources = [format.packets(format.add_stream(container), frames)]
-        sources += [track(container) for track in tracks]
+        sources += [_until_it_fails(track(container)) for track in tracks]
         for packet in heapq.merge(*sources, key=lambda packet: packet.dts * packet.time_base):
             container.mux(packet)
     video = DecodedVideo(str(path))
     weakref.finalize(video, path.unlink, missing_ok=True)
     return video
+
+
+def _until_it_fails(packets: Iterator[av.Packet]) -> Iterator[av.Packet]:
+    """Bad sound must not cost the picture."""
+    try:
+        yield from packets
+    except (ValueError, av.FFmpegError) as error:
+        logging.getLogger("Diff-VF").warning("Diff-VF: the sound ends early. %s", error)
 
 
 @contextmanager

@@ -35,7 +35,7 @@ COLUMNS = {
 
 def _ours(file: Path, vae: Any) -> dict[str, Any]:
     latent = run("DiffVFEncodeVideo", video=InputImpl.VideoFromFile(str(file)), vae=vae)
-    run("DiffVFDecodeVideo", samples=latent, vae=vae).save_to(str(file.with_stem("ours")))
+    run("DiffVFDecodeVideo", samples=latent, vae=vae)[0].save_to(str(file.with_stem("ours")))
     return latent
 
 

@@ -193,10 +193,10 @@ def test_animate_gets_the_face_frames_of_its_latents_until_they_end():
     assert not torch.allclose(scene.sample(patch, 8)[:, :, 1:4], faceless[:, :, 1:4], atol=1e-3)
 
 
-def test_a_pose_video_that_ends_early_is_not_replayed():
-    scene = Scene("scail", node("WanSCAILToVideo", pose_video=footage(25)))
-    poses = [call.conds.get("pose_latents") for call in scene.calls(windows, 13)]
-    assert [0 if pose is None else pose.shape[2] for pose in poses] == [5, 5, 3, 1, 0]
+def test_a_pose_video_that_lacks_only_the_last_latent_is_not_replayed():
+    scene = Scene("scail", node("WanSCAILToVideo", pose_video=footage(45)))
+    poses = [call.conds["pose_latents"] for call in scene.calls(windows, 13)]
+    assert [pose.shape[2] for pose in poses] == [5, 5, 5, 5, 4]
     assert scene.sample(windows, 13).isfinite().all()
 
 

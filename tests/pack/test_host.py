@@ -28,5 +28,5 @@ def test_the_nodes_load_and_resample_sound_without_what_comfyui_has_dropped(tmp_
     nodes = asyncio.run(host.import_pack().comfy_entrypoint().get_node_list())
     (decode,) = (node for node in nodes if node.GET_SCHEMA().node_id == "DiffVFDecodeVideo")
     audio = {"waveform": torch.from_numpy(tone(2))[None], "sample_rate": 50000}
-    video = decode.execute(empty(3, channels=768), LosslessVAE(), audio=audio, fps=9.0)[0]
+    video = decode.execute(empty(3, channels=768), LosslessVAE(), audio=audio, fps=9.0)[0][0]
     assert abs(len(Played(video.get_stream_source()).sound) - 48000) < 1100

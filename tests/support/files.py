@@ -67,7 +67,8 @@ def encode(path, vae=None, **inputs):
 
 
 def decode(latent, vae=None, **inputs):
-    return run("DiffVFDecodeVideo", samples=latent, vae=vae or LosslessVAE(), **inputs)
+    (video,) = run("DiffVFDecodeVideo", samples=latent, vae=vae or LosslessVAE(), **inputs)
+    return video
 
 
 def saved(latent, folder, vae=None, **inputs):

@@ -11,10 +11,11 @@ from support import files
 from support.files import LosslessVAE, Played, error, shifted
 from support.models import empty, text, tiny
 from support.running import long_video, sample, spied
+from support.scenes import ltx, with_sound
 
 from lab import vaes
 from lab.footage import Footage, picture, tone
-from lab.host import run
+from lab.host import outputs, run
 from lab.toy.codec import LabVAE
 
 
@@ -110,6 +111,58 @@ def cut_at(seconds):
     ]
 
 
+def test_a_typed_rate_keeps_the_files_frames(wan, tmp_path):
+    before = Played(Footage(20, sound=None).write(tmp_path / "a.mp4"))
+    after = saved(kept(wan, encode(before.path), frames=40), tmp_path, fps=12.0, crf=0)
+    assert after.rate == 12 and own_frames(after, before) == list(range(20))
+
+
+def test_an_extension_keeps_the_few_last_frames_that_a_redo_has_kept(wan, tmp_path):
+    before = Played(Footage(64, rate=Fraction(16)).write(tmp_path / "a.mp4"))
+    redone = sampled(wan, kept(wan, encode(before.path), "0-1s, 58f-end"), steps=1)
+    after = saved(sampled(wan, kept(wan, redone, frames=81), steps=1), tmp_path, crf=0)
+    assert own_frames(after, before) == [*range(16), *range(58, 64)]
+
+
+def test_an_extension_of_an_enhanced_video_does_not_bring_the_file_back(wan, tmp_path):
+    before = Played(Footage(17, rate=Fraction(16)).write(tmp_path / "a.mp4"))
+    latent = kept(wan, shifted(encode(before.path), 0.5), frames=33)
+    assert own_frames(saved(latent, tmp_path, crf=0), before) == []
+
+
+@pytest.mark.parametrize("fps", [8, 24, 60])
+def test_new_frames_move_at_the_files_speed(fps, wan, tmp_path):
+    """The picture brightens by 64 levels a second, and the model goes on as it sees that."""
+
+    def brightening(frame, width, height):
+        return numpy.full((height, width, 3), round(20 + 64 * frame / fps), numpy.uint8)
+
+    before = Played(Footage(fps, rate=Fraction(fps), draw=brightening).write(tmp_path / "a.mp4"))
+    vae = LosslessVAE()
+    latent = kept(wan, encode(before.path, vae), frames=3 * fps)
+    seen = vae.decode(latent["samples"])[0]
+    assert (seen[12] - seen[0]).mean() * 255 == pytest.approx(12 * 64 / 16, abs=2)  # Wan's 16 fps
+    made = vae.encode((seen[0] + torch.arange(len(seen)).view(-1, 1, 1, 1) * 4 / 255).clamp(max=1))
+    latent["samples"] = torch.where(latent["noise_mask"] > 0, made, latent["samples"])
+    after = saved(latent, tmp_path, vae, crf=0)
+    assert after.rate == fps and after.packets == before.packets
+    assert own_frames(after, before) == list(range(fps))
+    expected = 20 + 64 * numpy.arange(3 * fps) / fps
+    assert after.pixels.mean((1, 2, 3)) == pytest.approx(expected, abs=3)
+
+
+def test_a_rate_that_cannot_be_matched_stops_the_run(wan, before):
+    changed = shifted(encode(before.path), 0.5)
+    with pytest.raises(ValueError, match=r"has 24 fps and Wan makes 16.*set fps to 24"):
+        kept(wan, changed, frames=96)
+    as_it_is = run("DiffVFKeepRanges", model=wan, latent=changed, fps=24.0, length_frames=97)
+    assert as_it_is["samples"].shape[2] == 25
+    conds = run("LTXVConditioning", positive=text(0), negative=text(1), frame_rate=50.0)
+    latent = kept(tiny("ltxv"), encode(before.path, vaes.ltx()), frames=96)
+    with pytest.raises(ValueError, match="Set the conditioning's frame_rate to 24"):
+        sampled(tiny("ltxv"), latent, positive=conds, negative=conds)
+
+
 def test_a_timeline_counts_the_files_seconds(wan, before):
     model, calls = spied(long_video(wan, "windows"))
     sample(model, encode(before.path), cut_at(1.0), steps=1)
@@ -185,8 +238,14 @@ def test_given_sound_may_be_empty(tmp_path):
     assert len(saved(empty(3), tmp_path, audio=audio, fps=8.0).pixels) == 9
 
 
-def test_a_batch_plays_one_video_after_another(tmp_path):
-    assert len(saved(empty(3, batch=2), tmp_path, fps=8.0).pixels) == 18
+def test_a_batch_gives_a_video_for_each_item_with_the_files_sound(before):
+    latent = run("RepeatLatentBatch", samples=encode(before.path, LosslessVAE()), amount=3)
+    latent["samples"] = latent["samples"] * torch.tensor([1, 0.5, 0]).view(3, 1, 1, 1, 1)
+    videos = run("DiffVFDecodeVideo", samples=latent, vae=LosslessVAE())
+    for video, brightness in zip(videos, (1, 0.5, 0), strict=True):
+        after = Played(video.get_stream_source())
+        assert error(after.pixels, brightness * before.pixels) < 4
+        assert after.packets == before.packets
 
 
 def test_frames_trims_the_picture_and_the_sound(tmp_path):
@@ -200,3 +259,25 @@ def test_frames_that_cannot_be_saved_are_refused(before):
         files.decode(empty(5), LabVAE(), fps=8.0, frames=18)
     with pytest.raises(ValueError, match="stands for a file of 48"):
         files.decode(encode(before.path), LabVAE(), frames=40)
+
+
+def test_sound_that_is_separated_from_its_video_is_still_saved(tmp_path):
+    vae, audio_vae = vaes.ltx(), vaes.ltx_sound()
+    positive, negative, latent = with_sound(ltx(25, 1, width=64), 25, 1)
+    both = sampled(tiny("ltxav"), latent, positive=positive, negative=negative, steps=1)
+    video = run("LTXVSeparateAVLatent", av_latent=both)
+    video = outputs("LTXVCropGuides", positive=positive, negative=negative, latent=video)[2]
+    whole, separated = (saved(each, tmp_path, vae, audio_vae=audio_vae) for each in (both, video))
+    assert whole.sound.std() > 0.01 and separated.packets == whole.packets
+    with pytest.raises(ValueError, match="Take samples from before Separate AV Latent"):
+        files.decode({"samples": video["samples"] * 1}, vae, audio_vae=audio_vae)
+
+
+@pytest.mark.parametrize("bad", [torch.nan, torch.inf])
+@pytest.mark.parametrize("rate", [48000, 50000])
+def test_a_bad_sample_in_given_sound_is_silence(bad, rate, tmp_path):
+    waveform = torch.from_numpy(tone(2))[None].index_fill(2, torch.tensor(900), bad)
+    after = saved(empty(3), tmp_path, audio={"waveform": waveform, "sample_rate": rate}, fps=9.0)
+    assert len(after.pixels) == 9 and after.sound[24000:47000].std() == pytest.approx(
+        0.21, abs=0.02
+    )

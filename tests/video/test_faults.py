@@ -3,18 +3,22 @@
 import gc
 import wave
 from contextlib import contextmanager
+from pathlib import Path
 
 import comfy.model_management
 import comfy.utils
 import pytest
 import torch
-from support.files import LosslessVAE, decode, encode, error, saved
+from support.files import LosslessVAE, Played, decode, encode, error, saved
 from support.models import empty
+from support.running import long_video, sample
 
+from diffvf.engine.models import layout
 from diffvf.engine.video import file as files
 from lab import vaes
 from lab.footage import Footage
 from lab.host import run
+from lab.toy.codec import LabVAE
 
 CUT_OFF = {
     "index last.mp4": Footage(90),
@@ -68,7 +72,7 @@ def test_a_file_past_a_limit_is_refused_before_it_is_encoded(tmp_path, monkeypat
 
 
 def test_what_would_decode_wrongly_is_refused(tmp_path):
-    latent = encode(path := Footage(30).write(tmp_path / "a.mp4"))
+    latent = encode(Footage(30).write(tmp_path / "a.mp4"))
     for changed, inputs, message in [
         (run("TrimVideoLatent", samples=latent, trim_amount=1), {}, "sound would not line up"),
         (latent, {"fps": 16.0}, "sound would not line up"),
@@ -79,9 +83,33 @@ def test_what_would_decode_wrongly_is_refused(tmp_path):
     ]:
         with pytest.raises(ValueError, match=message):
             decode(changed, **inputs)
-    Footage(31).write(path)
-    with pytest.raises(ValueError, match="has changed since it was encoded"):
-        decode(latent)
+
+
+@pytest.mark.parametrize("change", [Path.touch, Path.unlink, Footage(7, sound=None).write])
+def test_what_becomes_of_the_file_after_it_is_encoded_does_not_matter(change, tmp_path, wan, temp):
+    before = Played(Footage(30).write(tmp_path / "a.mp4"))
+    packets, latent = before.packets, encode(before.path)
+    change(before.path)
+    latent = run("DiffVFKeepRanges", model=wan, latent=latent, length_frames=60)
+    after = saved(latent, tmp_path)
+    assert error(after.pixels[:30], before.pixels) < 2 and after.packets == packets
+    del latent
+    gc.collect()
+    assert list(temp.iterdir()) == []
+
+
+def test_a_large_latent_in_half_precision_is_not_taken_for_nan(tmp_path):
+    latent = {"samples": torch.full((1, 768, 9, 4, 4), 0.9, dtype=torch.float16)}
+    assert latent["samples"].sum().isinf()
+    assert len(saved(latent, tmp_path, fps=8.0).pixels) == 33
+
+
+def test_a_file_at_the_limit_is_sampled_though_it_is_padded(tmp_path, wan, monkeypatch):
+    for module in (files, layout):
+        monkeypatch.setattr(module, "MAX_FRAMES", 20)
+    latent = encode(Footage(20, 32, 32).write(tmp_path / "a.mp4"), LabVAE())
+    latent["samples"] = sample(long_video(wan), latent, steps=1)
+    assert len(saved(latent, tmp_path, LabVAE()).pixels) == 20
 
 
 @contextmanager
@@ -97,10 +125,10 @@ def a_full_disk():
 
 def test_a_full_disk_leaves_no_file_and_the_latent_as_it_was(tmp_path, temp):
     latent = encode(Footage(90).write(tmp_path / "a.mp4"))
-    original = latent["samples"].clone()
+    original, before = latent["samples"].clone(), list(temp.iterdir())
     with pytest.raises(OSError, match="could not be written"), a_full_disk():
         decode(latent)
-    assert list(temp.iterdir()) == [] and torch.equal(latent["samples"], original)
+    assert list(temp.iterdir()) == before and torch.equal(latent["samples"], original)
     video = decode(latent)
     for own in (video, video.as_trimmed(1, 1)):
         with pytest.raises(OSError, match="could not be written"), a_full_disk():
@@ -120,9 +148,10 @@ def test_both_nodes_show_progress_and_a_cancel_leaves_no_file(tmp_path, temp, mo
     decode(latent)
     assert [own for own in shown if own[0] in (1, 30)] == [(1, 30), (30, 30)] * 2
     cancels.append(True)
+    before = set(temp.iterdir())
     with pytest.raises(comfy.model_management.InterruptProcessingException):
         decode(latent)
-    assert list(temp.iterdir()) == []
+    assert set(temp.iterdir()) <= before
 
 
 def test_the_temporary_file_lasts_as_long_as_any_part_of_the_video(temp):

@@ -4,12 +4,14 @@ import io
 import struct
 from fractions import Fraction
 
+import av
 import numpy
 import pytest
 import torch
 from comfy_api.latest import InputImpl, Types
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 from support.files import LosslessVAE, Played, encode, error, saved
 
 from diffvf.engine.video.history import History, history_of
@@ -120,7 +122,7 @@ def with_display_matrix(path, a, b, c, d):
 )
 def test_a_rotated_video_comes_back_upright(matrix, shown, tmp_path, wan):
     before = Played(with_display_matrix(Footage(9).write(tmp_path / "a.mp4"), *matrix))
-    latent = run("DiffVFKeepRanges", model=wan, latent=encode(before.path), keep="0-5f")
+    latent = run("DiffVFKeepRanges", model=wan, latent=encode(before.path), keep="0-5f", fps=30.0)
     after = saved(latent, tmp_path)
     assert after.first.rotation == 0 and error(after.pixels, shown(before.pixels)) < 4
 
@@ -191,3 +193,116 @@ def test_an_upscaled_latent_keeps_its_cuts_and_its_rate():
     history = History(30.0, 9, cuts=(4,))
     latent = {"samples": Marked.of(torch.zeros(1, 16, 9, 4, 4), history)}
     assert history_of(run("LatentUpscaleBy", samples=latent)["samples"], 9) == history
+
+
+def kept_and_decoded(path, wan, folder):
+    """What the model sees of a file, and the result when only its first frames are kept."""
+    latent = run("DiffVFKeepRanges", model=wan, latent=encode(path), keep="0-5f", fps=30.0)
+    return LosslessVAE().decode(latent["samples"])[0].numpy() * 255, saved(latent, folder)
+
+
+def test_interlaced_footage_loses_its_comb(tmp_path, wan):
+    def fields(frame, width, height):
+        """A bar that has moved on between them."""
+        pixels = numpy.zeros((height, width, 3), numpy.uint8)
+        for field in (0, 1):
+            pixels[field::2, 8 * (2 * frame + field) :][:, :8] = 255
+        return pixels
+
+    def comb(pixels):
+        return numpy.abs(numpy.diff(pixels, axis=1)).mean()
+
+    flags = {"options": {"flags": "+ilme+ildct", "x264-params": "tff=1"}}
+    before = Played(Footage(9, 160, 32, draw=fields, tags=flags).write(tmp_path / "a.mp4"))
+    assert before.first.interlaced_frame
+    seen, after = kept_and_decoded(before.path, wan, tmp_path)
+    assert max(comb(seen), comb(after.pixels)) < comb(before.pixels) / 8
+    assert len(after.pixels) == 9 and after.rate == 30 and after.pixels[4].mean() > 10
+
+
+@pytest.mark.parametrize(("codec", "pixels"), [("prores_ks", "yuva444p10le"), ("png", "rgba")])
+def test_what_is_transparent_becomes_black(codec, pixels, tmp_path, wan):
+    rgba = numpy.full((32, 48, 4), (0, 200, 0, 255), numpy.uint8)
+    rgba[:, :16, 3], rgba[:, 16:32, 3] = 0, 128
+    with av.open(tmp_path / "a.mov", "w") as container:
+        stream = container.add_stream(codec, 30, width=48, height=32, pix_fmt=pixels)
+        for frame in [*(av.VideoFrame.from_ndarray(rgba, "rgba") for _ in range(9)), None]:
+            container.mux(stream.encode(frame))
+    seen, after = kept_and_decoded(tmp_path / "a.mov", wan, tmp_path)
+    for shown in (seen, after.pixels):
+        assert numpy.abs(shown[:, 8, 8::16] - [(0, 0, 0), (0, 100, 0), (0, 200, 0)]).max() < 5
+
+
+def test_the_model_sees_hdr_as_an_ordinary_picture_and_the_result_is_hdr(tmp_path, wan):
+    def steps(frame, width, height):
+        """In PQ: black, a grey card at 26 nits, paper at 203, a lamp at 1,000, and skin."""
+        colours = [(0,) * 3, (97,) * 3, (148,) * 3, (191,) * 3, (125, 115, 108)]
+        return numpy.array([colours] * height, numpy.uint8).repeat(16, 1)
+
+    display = "G(13250,34500)B(7500,3000)R(34000,16000)WP(15635,16450)L(10000000,1)"
+    tags = {"color_primaries": 9, "color_trc": 16}
+    tags["options"] = {"crf": "4", "x264-params": f"mastering-display={display}:cll=1000,400"}
+    footage = Footage(9, 80, pixels="yuv420p10le", draw=steps, tags=tags)
+    before = Played(footage.write(tmp_path / "a.mp4"))
+    seen, after = kept_and_decoded(before.path, wan, tmp_path)
+    black, grey, paper, lamp, skin = seen[0, 8, 8::16]
+    assert black[0] < 3 and 110 < grey[0] < 140 and 210 < paper[0] < 240 and lamp[0] > 250
+    assert skin[0] - skin[2] > 35
+    assert numpy.abs(after.pixels - before.pixels)[:, 8, 8::16].max() <= 3
+    assert after.codec.color_trc == 16
+    for name in ("MASTERING_DISPLAY_METADATA", "CONTENT_LIGHT_LEVEL"):
+        assert bytes(after.first.side_data[name]) == bytes(before.first.side_data[name])
+
+
+@pytest.mark.parametrize("options", [{"quality": 95}, {"lossless": True}, {"allow_mixed": True}])
+def test_an_animated_webp_comes_back(options, tmp_path):
+    pixels = numpy.stack([footage.picture(n, 48, 32) for n in range(6)])
+    first, *rest = map(Image.fromarray, pixels)
+    first.save(tmp_path / "a.webp", save_all=True, append_images=rest, duration=125, **options)
+    after = saved(encode(tmp_path / "a.webp"), tmp_path)
+    assert after.rate == 8 and error(after.pixels, pixels) < 8
+
+
+def with_a_track(path, codec, samples):
+    """A second of video with mono sound."""
+    with av.open(path, "w") as container:
+        video = container.add_stream("mpeg4", 30, width=48, height=32)
+        sound = container.add_stream(codec, 48000, layout="mono", bit_rate=128_000)
+        for n in range(30):
+            container.mux(video.encode(av.VideoFrame.from_ndarray(footage.picture(n, 48, 32))))
+        container.mux(video.encode())
+        if samples.size:
+            frame = av.AudioFrame.from_ndarray(samples[None], "flt", "mono")
+            frame.sample_rate, frame.pts = 48000, 0
+            container.mux([*sound.encode(frame), *sound.encode()])
+    return path
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "samples"),
+    [
+        ("a.wmv", "wmav2", tone(1)[0]),
+        ("a.mkv", "pcm_f32le", numpy.where(numpy.arange(48000) == 900, numpy.nan, tone(1)[0])),
+        ("a.mkv", "pcm_s16le", tone(0)[0]),
+        ("a.mkv", "aac", tone(0)[0]),
+    ],
+    ids=["WMA", "a NaN", "no samples", "no packets"],
+)
+def test_odd_sound_in_a_file_does_not_cost_the_picture(name, codec, samples, tmp_path, caplog):
+    after = saved(encode(with_a_track(tmp_path / name, codec, samples)), tmp_path)
+    assert len(after.pixels) == 30 and "ends early" not in caplog.text
+    if samples.size:
+        assert after.sound[24000:44000].std() > 0.1
+
+
+def test_sound_that_cannot_be_read_to_its_end_does_not_cost_the_picture(tmp_path, caplog):
+    """Two broadcasts in one file, the second with another sample rate."""
+    first = Footage(30, sound="mp2").write(tmp_path / "a.ts").read_bytes()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(footage, "SAMPLE_RATE", 32000)
+        times = [1 + Fraction(n, 30) for n in range(30)]
+        second = Footage(30, sound="mp2", times=times).write(tmp_path / "b.ts").read_bytes()
+    (tmp_path / "c.ts").write_bytes(first + second)
+    after = saved(encode(tmp_path / "c.ts"), tmp_path)
+    assert len(after.pixels) == 60 and after.sound[:40000].std() > 0.1
+    assert "the sound ends early" in caplog.text
