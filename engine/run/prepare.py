@@ -18,6 +18,7 @@ from ..plan.planning import make_plan, window_of
 from ..plan.settings import Settings
 from ..timeline import dialogue, spans
 from ..timeline.hand_over import Start
+from ..timeline.keep import resampling_note
 from ..timeline.keyframes import Placed, placed
 from ..timeline.sharing import inheriting, require_pictures_seen
 from ..timeline.short_inputs import require_long_enough, short_sound
@@ -117,7 +118,7 @@ def _job(
         keyframes=tuple(placed.frame for placed in keyframes),
         padding=start.history.padding,
         recut=bool(keyframes) and way_of(family.name).recut,
-        notes=tuple(short_sound(every_cond, layout, start, fps)),
+        notes=(*short_sound(every_cond, layout, start, fps), *resampling_note(start.history, fps)),
         remaining_levels=[noise_level(model_sampling, sigma) for sigma in remaining],
         continues=start.continues,
         obstacle=_obstacle(patcher, family, every_cond, mask),

@@ -74,6 +74,7 @@ def handed_on(
         layout.references,
         len(layout.guided),
         start.history.padding,
+        start.history.saved_as,
         follows_control=start.history.follows_control
         or (bool(layout.controlled) and plan.job.fps == layout.family.fps),
         sound=layout.unpack(result)[1].clone() if layout.audio else None,

@@ -1,7 +1,7 @@
 """Keeping time ranges of a latent, through ComfyUI's standard noise mask."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
@@ -57,11 +57,13 @@ def keeping(
     rate = fps or layout.fps
     old_lengths = [own.shape[axis] for own, axis in zip(streams, layout.axes, strict=True)]
     lengths = _extended(layout, old_lengths, frames, rate) if frames else old_lengths
-    padding = source.padding if source else 0
-    free = free_times(ranges, family, old_lengths, lengths, rate, padding)
+    free = free_times(ranges, family, old_lengths, lengths, rate, source.length if source else 0)
+    history = History(fps or None, lengths[0], history.cuts, history.openings)
     if source:
         held = [n for n, is_free in enumerate(free[0]) if not is_free]
         latent = {**latent, sources.KEY: replace(source, held=held)}
+        saved_as = (source.length, float(source.timing.rate)) if source.model_rate else None
+        history = replace(history, padding=source.padding, saved_as=saved_as)
     # New latents start as the last one, which only matters below full denoise.
     samples = list(map(lengthened, streams, lengths, layout.axes, strict=True))
     own_masks = _own_masks(latent, layout, samples)
@@ -70,7 +72,6 @@ def keeping(
         Marked.of(own * along(flags, own, axis), kept)
         for own, flags, axis in zip(own_masks, free, layout.axes, strict=True)
     ]
-    history = History(fps or None, lengths[0], history.cuts, history.openings, padding=padding)
     video = Marked.of(samples[0], history)
     return {**latent, "samples": joined([video, *samples[1:]]), "noise_mask": joined(masks)}
 
@@ -79,7 +80,7 @@ def _at_the_models_rate(latent: dict[str, Any], family: Family) -> dict[str, Any
     """A model moves things as far in each frame as they move at the rate that it was trained on."""
     video = streams_of(latent["samples"])[0]
     source = sources.source_of(latent, video.shape[family.axis])
-    has_one_rate = family.trained_frames and not family.takes_any_rate
+    has_one_rate = family.axis and family.trained_frames and not family.takes_any_rate
     if not (source and has_one_rate) or sources.same_speed(source.rate, family.fps):
         return latent
     if source.kept is not None or not torch.equal(video, source.latents):
@@ -90,6 +91,19 @@ def _at_the_models_rate(latent: dict[str, Any], family: Family) -> dict[str, Any
         )
     source, samples = source.encode(replace(source, model_rate=Fraction(family.fps)))
     return {**latent, "samples": samples, sources.KEY: source}
+
+
+def resampling_note(history: History, fps: float) -> Iterator[str]:
+    """`fps` is the rate at which the timeline is counted."""
+    if not history.saved_as:
+        return
+    if fps != history.fps:
+        raise ValueError(
+            f"The prompts are timed at {fps:g} fps, and Extend or Redo has resampled the file to "
+            f"the model's {history.fps:g}. Set their fps to 0."
+        )
+    frames, rate = history.saved_as
+    yield f"Sampled at the model's {fps:g} fps, and saved as {frames} frames at {rate:g} fps."
 
 
 def _own_masks(latent: dict[str, Any], layout: Layout, samples: Sequence[Tensor]) -> list[Tensor]:
@@ -155,14 +169,14 @@ def free_times(
     old_lengths: Sequence[int],
     lengths: Sequence[int],
     fps: float,
-    padding: int = 0,
+    counted: int = 0,  # the length in the user's frames, if that is not the latent's
 ) -> list[list[bool]]:
     """For each stream and each of its times, whether it is to be generated."""
     timebase = family.timebase
     kept = _kept_latents(ranges, family, old_lengths[0], fps)
     if len(kept) == lengths[0]:
         raise ValueError(
-            f"All {timebase.frames(lengths[0]) - padding} frames are kept, so nothing would be "
+            f"All {counted or timebase.frames(lengths[0])} frames are kept, so nothing would be "
             "generated. Raise length_frames to extend the video, or leave a gap in keep to redo a "
             "part."
         )

@@ -149,5 +149,5 @@ def _source(path: str, modified: float, timebase: Timebase) -> source.Source:
 
 
 def _resampled(known: source.Source) -> tuple[source.Source, torch.Tensor]:
-    latents = _empty(known.timebase.covering(known.sampled_length), known.length)
+    latents = _empty(known.timebase.covering(known.sampled_length))
     return replace(known, latents=latents), latents

@@ -24,7 +24,6 @@ from .timing import Timing
 
 SLACK_SECONDS = 0.25  # a container may declare this much more than its packets last
 TRIM_ROUNDING = 1e-6  # in seconds: a trim is a float, and timestamps are exact
-PROGRESSIVE = 1  # FFmpeg's field order; the interlaced ones are higher
 USUAL_RATE = Fraction(25)  # FFmpeg's, for a stream that declares none
 
 
@@ -101,10 +100,9 @@ class VideoFile:
             raise ValueError(f"{self.name} has no frames {cause}.")
         frame, self.origin = first
         self.turns, self.picture = turns_of(frame), Picture.of(frame, stream)
-        interlaced = frame.interlaced_frame or stream.codec_context.field_order > PROGRESSIVE
         transparent = any(component.is_alpha for component in frame.format.components)
         wanted = {
-            "bwdif=mode=send_frame:deint=interlaced": interlaced,
+            "bwdif=mode=send_frame:deint=interlaced": frame.interlaced_frame,
             "premultiply=inplace=1": transparent,  # which lays it over black
         }
         self.cleaning = [name for name, needed in wanted.items() if needed]

@@ -20,6 +20,7 @@ class History:
     references: int = 0  # that the sampler had before the video
     guides: int = 0  # and after it
     padding: int = 0  # in frames: those that only fill a file's last latent
+    saved_as: tuple[int, float] | None = None  # the frames and fps of a file that was resampled
     follows_control: bool = False  # whose rate is unknown, so `fps` is only the model's
     sound: Tensor | None = field(default=None, compare=False)  # in case a node separates the two
     # What a sampler that goes on from leftover noise cannot see about its job.
@@ -39,7 +40,7 @@ def history_of(samples: Tensor, length: int) -> History:
     history = note_on(samples, History) or History()
     if history.length == length:
         return history
-    return replace(history, cuts=(), openings=(), repeats=0, padding=0, sound=None)
+    return replace(history, cuts=(), openings=(), repeats=0, padding=0, saved_as=None, sound=None)
 
 
 def without_extras(video: Tensor) -> Tensor:

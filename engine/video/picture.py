@@ -108,7 +108,7 @@ class Picture:
 
     def as_image(self, frame: av.VideoFrame) -> Tensor:
         """The inverse of `as_frame`."""
-        values = frame.to_ndarray()
+        values: Any = frame.to_ndarray()
         image = torch.from_numpy(values.astype(numpy.float32)).div_(numpy.iinfo(values.dtype).max)
         return hdr.to_standard(image) if self.transfer == hdr.PQ else image
 

@@ -83,7 +83,8 @@ class Source:
 
         def is_unchanged(frames: range) -> bool:
             """Frames that fill no latent of their own go by all that were kept."""
-            first, last = (self.timebase.latent_at(self.position(frames[n])) for n in (0, -1))
+            ends = (math.floor(self.position(frames[n])) for n in (0, -1))
+            first, last = map(self.timebase.latent_at, ends)
             return all(same[n] for n in [n for n in held if first <= n <= last] or held)
 
         return tuple(filter(is_unchanged, ranges))

@@ -227,11 +227,9 @@ def test_the_default_window_is_the_trained_length(name, latents):
 
 
 def test_conditioning_made_for_a_shorter_video_is_refused_before_the_first_call():
-    positive, negative, _ = made(SCENES["vace"], 8)
-    model, calls = spied(windows(tiny("vace")))
-    with pytest.raises(
-        ValueError, match=r"'vace_context' has 8 steps.*needs 12.*length, 45 frames"
-    ):
+    positive, negative, _ = made(SCENES["camera"], 8)
+    model, calls = spied(windows(tiny("camera")))
+    with pytest.raises(ValueError, match=r"'c_concat' has 8 steps.*needs 12.*length, 45 frames"):
         sample(model, empty(12), positive, negative)
     assert not calls
 

@@ -32,9 +32,10 @@ def heard(scene, patch, latents, axis):
 
     (whole,) = map(track, scene.calls(latents=latents))
     calls = scene.calls(patch, latents)
-    return [(call.slots, [whole.index(value) for value in track(call)]) for call in calls], len(
-        whole
-    )
+    of_the_video = (
+        call for call in calls if set(track(call)) <= set(whole)
+    )  # not a reference clip
+    return [(call.slots, list(map(whole.index, track(call)))) for call in of_the_video], len(whole)
 
 
 @pytest.mark.parametrize("overlap", [0, -1])

@@ -363,12 +363,18 @@ def keeping(graph, keep="0s-end", length_frames=0):
         (lambda graph: with_keyframes(graph, 9.0), "ends at 5.00 s (150 frames"),
         (lambda graph: with_timeline(graph, "0s: a\n9s: b"), "ends at 5.00 s (150 frames"),
         (lambda graph: with_timeline(graph, "0-2s: a"), "to 5.00 s"),
-        (lambda graph: with_keyframes(keeping(graph, length_frames=210), 9.0), "(210 frames"),
+        (lambda graph: with_keyframes(keeping(graph, length_frames=210), 9.0), "ends at 7.00 s"),
         (keeping, "All 150 frames"),
     ],
 )
 def test_errors_count_a_files_frames_without_padding(from_a_file, change, message):
     assert message in only(change(from_a_file))["error"]
+
+
+def test_the_chart_says_when_a_file_is_resampled(from_a_file):
+    plan = only(keeping(from_a_file, length_frames=210))["plan"]
+    assert plan["video"].startswith("112 frames (7.0 s)")
+    assert "model's 16 fps, and saved as 210 frames at 30 fps" in plan["notes"][0]
 
 
 def test_the_length_is_the_one_that_decode_saves():

@@ -78,18 +78,19 @@ def test_a_workflow_of_an_earlier_release_opens_whole_and_runs(path, editor, cli
     run_small(editor, client, base)
 
 
-@pytest.mark.parametrize(("name", "frames"), [("Enhance", 150), ("Extend", 241)])
+@pytest.mark.parametrize(
+    ("name", "frames", "shown"),
+    [("Enhance", 150, "150 frames (5.0 s)"), ("Extend", 241, "129 frames (8.1 s)")],
+)
 def test_an_uploaded_phone_video_keeps_its_frames_rate_framing_and_sound(
-    name, frames, editor, client, base, tmp_path
+    name, frames, shown, editor, client, base, tmp_path
 ):
     source = Played(Footage(150, 36, 64).write(tmp_path / f"phone {name}.mp4"))
     editor.drop(site.workflow(name))
     with editor.page.expect_file_chooser() as chooser:
         editor.click_widget("LoadVideo", "upload")
     chooser.value.set_files(source.path)
-    expect(editor.page.locator(".diffvf-chart .video").first).to_contain_text(
-        f"{frames} frames ({frames / 30:.1f} s)"
-    )
+    expect(editor.page.locator(".diffvf-chart .video").first).to_contain_text(shown)
     result = client.run(site.with_the_lab_model(editor.export()[1]))
     (saved,) = map(Played, server.saved_files(base, result.outputs))
     assert saved.pixels.shape == (frames, 64, 36, 3) and saved.rate == 30

@@ -152,6 +152,9 @@ def test_new_frames_move_at_the_files_speed(fps, wan, tmp_path):
 
 
 def test_a_rate_that_cannot_be_matched_stops_the_run(wan, before):
+    timed = run("DiffVFPromptSpan", conditioning=text(0), fps=24.0)
+    with pytest.raises(ValueError, match=r"timed at 24 fps.*Set their fps to 0"):
+        sampled(wan, kept(wan, encode(before.path), frames=96), positive=timed)
     changed = shifted(encode(before.path), 0.5)
     with pytest.raises(ValueError, match=r"has 24 fps and Wan makes 16.*set fps to 24"):
         kept(wan, changed, frames=96)
