@@ -14,9 +14,9 @@ def require_long_enough(conds: Sequence[Cond], layout: Layout, fps: float) -> No
     frames = family.timebase.frames(layout.controlled)
     if 0 < frames < layout.frames - SLACK * fps:
         raise ValueError(
-            f"The control video ends after about {frames} frames, and the video has "
-            f"{layout.frames}, so nothing would lead the rest. Set the length to the control's, "
-            "or supply a longer control. To have VACE continue it, keep it with control_masks."
+            f"The control video has at most {frames} frames, and the video has {layout.frames}, so "
+            "nothing would lead the rest. Set the length to the control's, or supply a longer "
+            "control. To have VACE continue it, keep it with control_masks."
         )
     most = family.hears_seconds
     if most and layout.frames / family.fps > most + SLACK:

@@ -1,5 +1,6 @@
 """Controls and sounds that do not fit the video, and wires that would lose something."""
 
+from functools import partial
 from types import SimpleNamespace
 
 import execution
@@ -12,11 +13,11 @@ from support import files
 from support.encoders import footage, speech
 from support.models import tiny
 from support.running import long_video, sample, spied
-from support.scenes import IMAGE, SCENES, Scene, first_frame_kept, made, node
+from support.scenes import IMAGE, SCENES, Scene, first_frame_kept, made, node, prompts, size
 
 from lab import vaes
 from lab.footage import tone
-from lab.host import run
+from lab.host import outputs, run
 from lab.toy.codec import LabVAE
 
 HALF = torch.ones(25, 8, 8).triu()  # for inpainting
@@ -35,7 +36,7 @@ HALF = torch.ones(25, 8, 8).triu()  # for inpainting
 def test_a_control_that_ends_early_stops_the_run(model, name, inputs):
     positive, negative, latent, *_ = node(name, **inputs)(49, 1)
     patched, calls = spied(long_video(tiny(model)))
-    with pytest.raises(ValueError, match="ends after about 25 frames, and the video has 49"):
+    with pytest.raises(ValueError, match="has at most 25 frames, and the video has 49"):
         sample(patched, latent, positive, negative)
     assert not calls
 
@@ -53,6 +54,16 @@ def test_a_control_that_ends_early_stops_the_run(model, name, inputs):
 )
 def test_grey_that_is_meant_to_be_filled_is_sampled(inputs):
     assert Scene("vace", node("WanVaceToVideo", **inputs)).calls(long_video, 13)
+
+
+def test_grey_is_found_through_a_vae_that_remembers_earlier_frames():
+    def calls(**inputs):
+        vace = partial(outputs, "WanVaceToVideo", **prompts(), vae=vaes.wan_2_1(), **size(97, 1))
+        return Scene("vace", lambda *_: vace(**inputs)[:3]).calls(long_video, 25)
+
+    with pytest.raises(ValueError, match="nothing would lead the rest"):
+        calls(control_video=footage(25))
+    assert calls(control_video=IMAGE, control_masks=torch.zeros(1, 8, 8))
 
 
 def test_humo_stops_where_its_audio_encoder_does():
