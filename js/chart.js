@@ -96,14 +96,21 @@ function choose({ seed }) {
   app.canvas.setDirty(true);
 }
 
-/** Exporting the workflow makes some widgets, such as a webcam's, capture and upload. */
-function exportHasSideEffects(nodes) {
+/** Some widgets, such as Record Audio's, would upload on export. They give their plain value instead. */
+async function exportWithoutUploads(nodes) {
   const widgets = nodes.flatMap(([, node]) => node.widgets ?? []);
-  return widgets.some((widget) => widget.serializeValue?.constructor.name === "AsyncFunction");
+  const uploading = widgets.filter((widget) => widget.serializeValue?.constructor.name === "AsyncFunction");
+  const uploads = uploading.map((widget) => widget.serializeValue);
+  for (const widget of uploading) widget.serializeValue = undefined;
+  try {
+    return await app.graphToPrompt();
+  } finally {
+    uploading.forEach((widget, n) => (widget.serializeValue = uploads[n]));
+  }
 }
 
-async function fetchPreviews() {
-  const { output } = await app.graphToPrompt();
+async function fetchPreviews(nodes) {
+  const { output } = await exportWithoutUploads(nodes);
   const headers = { "Content-Type": "application/json" };
   const response = await api.fetchApi("/diffvf/preview", { method: "POST", headers, body: JSON.stringify(output) });
   if (response.status >= 502) throw new TypeError("A proxy could not reach the server.");
@@ -129,8 +136,7 @@ async function watch() {
     if (!nodes.some(([, node]) => charts.has(node))) return;
     const state = stateOf(nodes);
     if (state !== previewed.state) {
-      const views = exportHasSideEffects(nodes) ? null : await fetchPreviews().catch(noPreviews);
-      previewed = { state, views };
+      previewed = { state, views: await fetchPreviews(nodes).catch(noPreviews) };
     }
     if (stateOf([...allNodes()]) === previewed.state) render();
   } finally {

@@ -130,8 +130,8 @@ function attention(plan) {
     ),
   );
   const hint =
-    "Each row shows the neighbours that the bright frames attend to. With a reference clip, most heads need only " +
-    "the narrow band.";
+    `Each row shows the neighbours, up to ${plan.band_frames} frames, that the bright frame attends to. With a ` +
+    "reference clip, most heads need only the narrow band.";
   return paths.length ? [lane("attention", ["bands"], hint, stretched(plan.edges.at(-1), paths))] : [];
 }
 

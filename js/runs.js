@@ -9,11 +9,17 @@ const ENDINGS = { execution_success: "finished", execution_error: "failed", exec
 /** Oldest first. They are kept apart from the nodes, which undo and a change of tab replace. */
 export const runs = [];
 
+const fetched = async (route) => (await api.fetchApi(route)).json();
 const latest = ({ workflow, sampler }) => runs.findLast((run) => run.workflow === workflow && run.sampler === sampler);
+
+/** A run that was lost with the connection may yet be heard of. */
+function end(prompt, ending) {
+  for (const run of runs) if (run.prompt === prompt && (run.ended ?? "lost") === "lost") run.ended = ending;
+}
 
 const HANDLERS = {
   plan(run) {
-    for (const earlier of runs) earlier.ended ??= "finished"; // a workflow's samplers run in turn
+    end(run.prompt, "finished"); // a workflow's samplers run in turn
     runs.push(run);
     runs.splice(0, runs.length - MOST_RUNS);
   },
@@ -35,16 +41,27 @@ export function follow(changed) {
   };
   for (const name in HANDLERS) api.addEventListener(`diffvf.${name}`, ({ detail }) => handle(name, detail));
   for (const [name, ending] of Object.entries(ENDINGS)) {
-    api.addEventListener(name, () => {
-      for (const run of runs) run.ended ??= ending;
+    api.addEventListener(name, ({ detail }) => {
+      end(detail.prompt_id, ending);
       changed();
     });
   }
-  // A page that was loaded in the middle of a run has missed its start.
+  api.addEventListener("reconnecting", () => {
+    for (const run of runs) run.ended ??= "lost";
+    changed();
+  });
+  // A page that was loaded, or cut off, in the middle of a run has missed some of it.
   const catchUp = async () => {
-    const events = await (await api.fetchApi(`/diffvf/run?clientId=${api.clientId ?? api.initialClientId}`)).json();
-    if (events.plan && latest(events.plan)?.prompt === events.plan.prompt) return;
+    for (const { prompt } of runs.filter(({ ended }) => ended === "lost")) {
+      const history = await fetched(`/history/${prompt}`);
+      for (const [name] of history[prompt]?.status.messages ?? []) if (name in ENDINGS) end(prompt, ENDINGS[name]);
+    }
+    const { plan, ...events } = await fetched(`/diffvf/run?clientId=${api.clientId ?? api.initialClientId}`);
+    const known = plan && latest(plan);
+    if (plan && known?.prompt !== plan.prompt) handle("plan", plan);
+    else if (known?.ended === "lost") delete known.ended;
     for (const [name, data] of Object.entries(events)) handle(name, data);
+    changed();
   };
   api.addEventListener("reconnected", catchUp);
   catchUp();
@@ -60,6 +77,7 @@ function duration(seconds) {
 export function status({ plan, referenced, progress, filmstrip, ended, auditions, previews }, together) {
   const step = `step ${(progress?.step ?? filmstrip?.step ?? 0) + 1} of ${plan.calls.length}`;
   if (ended === "cancelled") return auditions ? "Auditioned" : `Cancelled at ${step}`;
+  if (ended === "lost") return `The server stopped answering at ${step}`;
   if (ended === "failed") return `The workflow failed, at or after ${step}`;
   if (ended) {
     const made = together.reduce((sum, run) => sum + (run.progress?.made ?? 0), 0);
@@ -70,6 +88,7 @@ export function status({ plan, referenced, progress, filmstrip, ended, auditions
   if (!progress) return "Sampling";
   const within = progress.done ? ` (${Math.round(100 * progress.done)}%)` : "";
   const left = progress.seconds === null ? "" : `, about ${duration(progress.seconds)} left`;
+  const more = left && plan.uncounted_samplers ? " before the next stage" : "";
   const resumed = progress.replays ? " (resumed)" : "";
-  return `S${step.slice(1)}, call ${progress.call} of ${progress.calls}${within}${left}${resumed}`;
+  return `S${step.slice(1)}, call ${progress.call} of ${progress.calls}${within}${left}${more}${resumed}`;
 }

@@ -56,6 +56,7 @@ class DecodeVideo(io.ComfyNode):
         )
 
     @classmethod
+    @inputs.limited
     def execute(
         cls,
         samples: dict[str, Any],

@@ -40,6 +40,7 @@ class EncodeVideo(io.ComfyNode):
         )
 
     @classmethod
+    @inputs.limited
     def execute(
         cls, video: Any, vae: Any, short_side: int = 0, audio_vae: Any = None
     ) -> io.NodeOutput:

@@ -43,6 +43,7 @@ class HybridNoiseInit(io.ComfyNode):
         )
 
     @classmethod
+    @inputs.limited
     def execute(
         cls,
         model: Any,

@@ -1,6 +1,8 @@
 """Inputs that several nodes share."""
 
+from collections.abc import Callable
 from enum import Enum
+from functools import wraps
 from typing import Any
 
 from comfy_api.latest import io
@@ -18,6 +20,23 @@ def origin(name: str = "", line: int = 0) -> Origin:
     """An input of the node that is running, for errors that only the sampler can find."""
     context = get_executing_context()
     return Origin(name, context.node_id if context else None, line)
+
+
+def limited(execute: Callable[..., io.NodeOutput]) -> Callable[..., io.NodeOutput]:
+    """ComfyUI checks a widget's limits, but not those of a value that comes through a link."""
+
+    @wraps(execute)
+    def checked(cls: type[io.ComfyNode], *args: Any, **values: Any) -> io.NodeOutput:
+        for number in cls.define_schema().inputs:
+            if isinstance(number, io.Int.Input | io.Float.Input) and number.id in values:
+                value, lowest, highest = values[number.id], number.min, number.max
+                if not lowest <= value <= highest:
+                    raise ValueError(
+                        f"{number.id} is {value}. Set it from {lowest:g} to {highest:g}."
+                    )
+        return execute(cls, *args, **values)
+
+    return checked
 
 
 def model() -> io.Model.Input:

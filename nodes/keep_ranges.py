@@ -51,6 +51,7 @@ class KeepRanges(io.ComfyNode):
         )
 
     @classmethod
+    @inputs.limited
     def execute(
         cls, model: Any, latent: dict[str, Any], keep: str, fps: float, length_frames: int
     ) -> io.NodeOutput:

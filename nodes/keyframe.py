@@ -44,6 +44,7 @@ class Keyframe(io.ComfyNode):
         )
 
     @classmethod
+    @inputs.limited
     def execute(
         cls,
         positive: list[Any],

@@ -49,5 +49,6 @@ class LocalGlobalFuse(io.ComfyNode):
         return mode in (BLEND, "correct", None) or f"mode is {mode}. Set it to {BLEND}."
 
     @classmethod
+    @inputs.limited
     def execute(cls, model: Any, strength: float, decay: float, mode: str = BLEND) -> io.NodeOutput:
         return io.NodeOutput(patched(model, fuse=Fuse(strength, decay)))

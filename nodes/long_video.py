@@ -34,6 +34,7 @@ class LongVideo(io.ComfyNode):
         )
 
     @classmethod
+    @inputs.limited
     def execute(
         cls, model: Any, preset: str, window_frames: int, loop: bool = False
     ) -> io.NodeOutput:

@@ -43,6 +43,7 @@ class PromptSpan(io.ComfyNode):
         )
 
     @classmethod
+    @inputs.limited
     def execute(
         cls,
         conditioning: list[Any],

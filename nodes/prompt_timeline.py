@@ -52,6 +52,7 @@ class PromptTimeline(io.ComfyNode):
         )
 
     @classmethod
+    @inputs.limited
     def execute(
         cls,
         clip: Any,

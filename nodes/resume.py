@@ -42,6 +42,7 @@ class Resume(io.ComfyNode):
         )
 
     @classmethod
+    @inputs.limited
     def execute(
         cls,
         model: Any,

@@ -42,6 +42,7 @@ class SkipResidualGuidance(io.ComfyNode):
         )
 
     @classmethod
+    @inputs.limited
     def execute(
         cls,
         model: Any,

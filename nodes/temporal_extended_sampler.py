@@ -42,6 +42,7 @@ class TemporalExtendedSampler(io.ComfyNode):
         )
 
     @classmethod
+    @inputs.limited
     def execute(
         cls, model: Any, max_noise: float, min_noise: float, clips: str = Dilation.clips
     ) -> io.NodeOutput:

@@ -72,6 +72,7 @@ class WeightedWindowSampler(io.ComfyNode):
         )
 
     @classmethod
+    @inputs.limited
     def execute(
         cls,
         model: Any,

@@ -33,5 +33,6 @@ class Workers(io.ComfyNode):
         )
 
     @classmethod
+    @inputs.limited
     def execute(cls, model: Any, min_passes: int = settings.Workers.min_passes) -> io.NodeOutput:
         return io.NodeOutput(patched(model, workers=settings.Workers(min_passes)))

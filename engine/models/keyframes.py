@@ -7,6 +7,7 @@ from typing import Any
 
 import comfy.utils
 import torch
+from comfy.model_base import BaseModel
 from comfy_extras.nodes_lt import LTXVAddGuide
 from torch import Tensor
 
@@ -101,11 +102,6 @@ def _after_each(pictures: Sequence[Given], stage: Stage, taken: Sequence[int]) -
 
 def _wan(stage: Stage, pictures: Sequence[Given]) -> Stage:
     """Channels beside the noise: a grey video with the pictures in it, and a mask by frame."""
-    if stage.model.diffusion_model.patch_embedding.weight.shape[1] != WAN_I2V_CHANNELS:
-        raise ValueError(
-            "This Wan model takes no pictures: it is for text or control videos. Load an "
-            "image-to-video, first-last-frame, VACE or 5B model, or remove the Keyframe nodes."
-        )
     video = _among_grey(stage, pictures, torch.full_like(pictures[0].image, GREY))
     mask = torch.ones(1, WAN_FRAMES, *video.shape[2:])
     for given in pictures:
@@ -217,6 +213,16 @@ def way_of(name: str) -> Way:
             f"{', '.join(WAYS)}."
         )
     return WAYS[name]
+
+
+def require_pictures_taken(name: str, model: BaseModel) -> None:
+    """A model that is known only by its file's name does not tell its channels."""
+    channels = model.model_config.unet_config.get("in_dim", WAN_I2V_CHANNELS)
+    if way_of(name).take is _wan and channels != WAN_I2V_CHANNELS:
+        raise ValueError(
+            "This Wan model takes no pictures: it is for text or control videos. Load an "
+            "image-to-video, first-last-frame, VACE or 5B model, or remove the Keyframe nodes."
+        )
 
 
 def fitted(image: Tensor, vae: Any, like: Tensor) -> Tensor:

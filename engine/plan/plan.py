@@ -1,5 +1,6 @@
 """The plan of one run, and the step that it prescribes at each noise level."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
@@ -50,6 +51,7 @@ class Job:
     recut: bool = False  # the conds must go through our cutter, even for one window
     notes: tuple[str, ...] = ()
     remaining_levels: Sequence[float] = ()  # that a later sampler is likely to go on with
+    later_stages: Sequence[float] | None = ()  # the sampler's calls within a step; None: unknown
     continues: bool = False  # an earlier sampler has begun the video, and made its references
     obstacle: str | None = None  # why attention cannot be in bands, on a model that has them
 
@@ -129,6 +131,17 @@ class Plan:
     @cached_property
     def steps(self) -> list[Step]:
         return [self.step(level) for level in self.levels[:-1]]
+
+    @cached_property
+    def evaluations(self) -> list[Step]:
+        """One for each prediction that the sampler asks for. `heun` asks for two a step."""
+        found = list(self.steps)
+        for index in range(len(self.steps)):
+            for stage in self.job.later_stages or ():
+                start, end = self.levels[index], self.levels[index + math.ceil(stage) :][:1]
+                if any(end):  # the step to a clean video takes one
+                    found.append(self.step(start + (end[0] - start) * min(stage, 1)))
+        return found
 
     def step(self, level: float) -> Step:
         """A solver may call the model between two levels of the schedule, or a hair off one."""

@@ -68,7 +68,7 @@ def sample(
     patcher, schedule = guider.model_patcher, sigmas.tolist()
     layout = layout_of(patcher, latent_shapes, all_conds(guider.conds))
     start = received(Start(noise, latent, mask), layout, levels_of(patcher, schedule)[0])
-    prepared = prepare(patcher, layout, guider.conds, schedule, start)
+    prepared = prepare(patcher, layout, guider.conds, schedule, start, sampler)
     inputs = staged(patcher, layout, prepared.conds, start, prepared.keyframes)
     start, layout = inputs.start, inputs.layout
     listener = guider.model_options[LISTENER](guider.model_patcher, seed)
@@ -116,7 +116,6 @@ def _hooked(guider: Any, run: Run, conds: NamedConds) -> Iterator[None]:
     original = guider.model_options, guider.conds
     options = {**create_model_options_clone(guider.model_options), "context_handler": run}
     if run.plan.splits:
-        run.layout.require_windowable()
         refuse_hidden_timelines(guider.model_patcher, options)
         add_wrapper_with_key(WrappersMP.PREPARE_SAMPLING, KEY, run.memory.reserve, options, True)
     add_wrapper_with_key(WrappersMP.SAMPLER_SAMPLE, KEY, run.start, options, True)

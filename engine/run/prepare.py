@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from comfy.samplers import Sampler
 from torch import Tensor
 
 from ..models.family import Cond, Family, NamedConds, all_conds
-from ..models.keyframes import way_of
+from ..models.keyframes import require_pictures_taken, way_of
 from ..models.layout import Layout
 from ..models.levels import is_flow, noise_level
 from ..models.table import family_of, with_its_sound
@@ -15,14 +16,14 @@ from ..plan.errors import InputError
 from ..plan.parts import Part
 from ..plan.plan import Job, Plan
 from ..plan.planning import make_plan, window_of
-from ..plan.settings import Settings
+from ..plan.settings import GuidanceMode, Settings
 from ..timeline import dialogue, spans
 from ..timeline.hand_over import Start
 from ..timeline.keep import resampling_note
 from ..timeline.keyframes import Placed, placed
 from ..timeline.sharing import inheriting, require_pictures_seen
 from ..timeline.short_inputs import require_long_enough, short_sound
-from . import schedule, source
+from . import samplers, schedule, source
 from .other_patches import obstacle_to_bands
 
 KEY = "diffvf"  # of the Settings in a model's options, and of our wrappers
@@ -69,7 +70,12 @@ class Prepared:
 
 
 def prepare(
-    patcher: Any, layout: Layout, conds: NamedConds, sigmas: Sequence[float], start: Start
+    patcher: Any,
+    layout: Layout,
+    conds: NamedConds,
+    sigmas: Sequence[float],
+    start: Start,
+    sampler: Sampler | None = None,
 ) -> Prepared:
     settings: Settings = patcher.model_options[KEY]
     family, fps = layout.family, rate_of(all_conds(conds), start, layout)
@@ -78,8 +84,14 @@ def prepare(
     if family.audio and window_of(settings, family, layout.length, fps) < layout.length:
         conds = {name: dialogue.said_once(each, layout.frames, fps) for name, each in conds.items()}
     conds = {name: inheriting(each, family) for name, each in conds.items()}
-    plan = make_plan(settings, _job(patcher, layout, conds, sigmas, start, keyframes))
+    job = _job(patcher, layout, conds, sigmas, start, keyframes)
+    plan = make_plan(settings, replace(job, later_stages=samplers.later_stages(sampler)))
+    if sampler and (guidance := plan.settings.guidance) and guidance.mode is GuidanceMode.PAPER:
+        samplers.require_state_kept(sampler)
+    if keyframes:
+        require_pictures_taken(layout.family.name, patcher.model)
     if plan.splits:
+        layout.require_windowable()
         schedule.require_progress(plan.job.levels)
         require_long_enough(all_conds(conds), layout, fps)
     return Prepared(plan, conds, keyframes)

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import wraps
@@ -9,8 +10,20 @@ from typing import Any, override
 
 import torch
 from comfy.k_diffusion.sampling import BrownianTreeNoiseSampler, default_noise_sampler
+from comfy.samplers import Sampler
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
+
+# A change to the model's input does not reach these samplers' state, or they take no fixed steps.
+LOSE_THE_STATE = {"uni_pc", "uni_pc_bh2", "sa_solver", "sa_solver_pece", "dpm_fast", "dpm_adaptive"}
+# By a stock sampler's name: how far into a step it calls the model again, in steps.
+LATER_STAGES: dict[str, tuple[float, ...] | None] = {
+    "heun|exp_heun_2_x0(_sde)?|sa_solver_pece": (1,),
+    "(dpm_2|dpmpp_2s|dpmpp_sde|seeds_2).*": (1 / 2,),
+    "seeds_3": (1 / 3, 2 / 3),
+    "heunpp2": (1, 2),
+    "dpm_adaptive": None,
+}
 
 
 def name_of(sampler: Any) -> str:
@@ -23,6 +36,21 @@ def is_stock(sampler: Any) -> bool:
     """Other packs add their names to ComfyUI's list, so the function's home is what counts."""
     home = getattr(getattr(sampler, "sampler_function", None), "__module__", "")
     return home.startswith("comfy.")
+
+
+def later_stages(sampler: Sampler | None) -> tuple[float, ...] | None:
+    """None if only a run can tell."""
+    name = name_of(sampler)
+    found = (stages for names, stages in LATER_STAGES.items() if re.fullmatch(names, name))
+    return next(found, ()) if is_stock(sampler) else None
+
+
+def require_state_kept(sampler: Sampler) -> None:
+    if (name := name_of(sampler)) in LOSE_THE_STATE or not is_stock(sampler):
+        raise ValueError(
+            f"Skip Residual Guidance's paper mode changes the sampler's state between steps, "
+            f"which {name} could lose. Set mode to layout, or use a sampler such as euler."
+        )
 
 
 class Around:

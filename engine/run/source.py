@@ -6,6 +6,7 @@ import comfy.utils
 from torch import Tensor
 
 from ..models.layout import Layout, streams_of
+from ..plan.errors import InputError, Origin
 
 
 def fitted(source: Any, layout: Layout, pixels_per_latent: int) -> list[Tensor]:
@@ -20,15 +21,15 @@ def fitted(source: Any, layout: Layout, pixels_per_latent: int) -> list[Tensor]:
     video = layout.as_video(video)
     if video.shape[2] == wanted[family.axis]:
         video = video.narrow(2, layout.references, layout.length)
-    (length, height, width), (rows, columns) = video.shape[2:], wanted[-2:]
+    require_length(video.shape[2], layout)
+    (height, width), (rows, columns) = video.shape[3:], wanted[-2:]
     # Rounding each side to whole latents may change the proportions this much.
     same_proportions = abs(height * columns - width * rows) <= max(rows, columns, height, width)
-    if length != layout.length or not same_proportions:
+    if not same_proportions:
         raise ValueError(
-            f"The source is {family.timebase.frames(length)} frames of {width * pixels_per_latent}"
-            f"×{height * pixels_per_latent} pixels, and the sampler's latent is {layout.frames} "
-            f"frames of {columns * pixels_per_latent}×{rows * pixels_per_latent}. They need the "
-            "same length and proportions: connect the same VAE Encode to both."
+            f"The source is {width * pixels_per_latent}×{height * pixels_per_latent} pixels, and "
+            f"the sampler's latent is {columns * pixels_per_latent}×{rows * pixels_per_latent}. "
+            "They need the same proportions: connect the same VAE Encode to both."
         )
     batch = wanted[0] if family.axis else 1
     if len(video) not in (1, batch):
@@ -42,6 +43,17 @@ def fitted(source: Any, layout: Layout, pixels_per_latent: int) -> list[Tensor]:
                 f"has {list(shape)}. Give both the same audio, or give the source none."
             )
     return [video, *audio][: len(layout.shapes)]
+
+
+def require_length(latents: int, layout: Layout) -> None:
+    if latents != layout.length:
+        frames = abs(layout.family.timebase.frames(latents) - layout.frames)
+        longer = "longer" if latents > layout.length else "shorter"
+        raise InputError(
+            f"The source is about {frames} frames {longer} than the sampler's latent. They need "
+            "the same length: connect the same VAE Encode to both.",
+            Origin("source"),
+        )
 
 
 def is_enough(source: Any, layout: Layout, mask: Tensor | None) -> bool:

@@ -17,9 +17,6 @@ from . import samplers
 from .schedule import unpadded
 from .source import fitted
 
-# A change to the model's input does not reach these samplers' state, or they take no fixed steps.
-LOSE_THE_STATE = {"uni_pc", "uni_pc_bh2", "sa_solver", "sa_solver_pece", "dpm_fast", "dpm_adaptive"}
-
 
 class SourceGuidance:
     """One run's guidance. `start` must be called before sampling."""
@@ -74,12 +71,6 @@ class SourceGuidance:
         """`sampler`, with Eq. 10 applied after each of its steps if that is the mode."""
         if not self.on_state:
             return sampler
-        name = samplers.name_of(sampler)
-        if name in LOSE_THE_STATE or not samplers.is_stock(sampler):
-            raise ValueError(
-                f"Skip Residual Guidance's paper mode changes the sampler's state between steps, "
-                f"which {name} could lose. Set mode to layout, or use a sampler such as euler."
-            )
 
         def sample(model: Any, x: Tensor, sigmas: Tensor, **options: Any) -> Tensor:
             if not (self.noise if self.mask is None else self.noise * self.mask).any():

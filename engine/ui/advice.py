@@ -11,7 +11,7 @@ from ..timeline import cues, speech
 from . import dry_latent
 from .chart import Chart
 from .dry_run import DryRun
-from .graph import Graph
+from .graph import INCIDENTAL, RESEEDING, Graph
 
 SAME_RATE = 0.01  # in fps: a typed rate is rounded
 SAVERS = ("CreateVideo", "DiffVFDecodeVideo", "SaveWEBM", "SaveAnimatedWEBP")
@@ -24,6 +24,15 @@ def chart_for(dry: DryRun, plan: Plan, needs: Needs | None) -> Chart:
     if needs and not {"VAEDecode", "VAEDecodeTiled"}.isdisjoint(after):
         needs = replace(needs, ram=needs.ram + needs.frames)
     return Chart(plan, needs, saved_fps(dry), saved_frames(dry), tuple(notes(dry, plan)))
+
+
+def signatures(dry: DryRun) -> dict[str, str]:
+    """Equal for a workflow in the editor and in the queue, unless it has been edited since."""
+    saved = f" {saved_fps(dry) or 0:g} {saved_frames(dry)}"
+    return {
+        "signature": dry.graph.signature(dry.node, INCIDENTAL) + saved,
+        "wording": dry.graph.signature(dry.node, RESEEDING) + saved,
+    }
 
 
 def saved_fps(dry: DryRun) -> float | None:

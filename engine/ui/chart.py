@@ -14,6 +14,7 @@ from ..plan.passes import Pass
 from ..plan.plan import Plan, Step
 from ..run.memory import Needs
 from ..run.resume.store import GIGABYTE
+from .countdown import by_step, work_of
 
 TICK_SECONDS = (0.5, 1, 2, 5, 10, 20, 30, 60, 120, 300, 600)
 MOST_TICKS = 6
@@ -62,6 +63,11 @@ class Chart:
         """The latents of each dilated clip that some step runs."""
         return sorted({call.latents for step in self.working for call in step.clips})
 
+    @cached_property
+    def calls(self) -> list[int]:
+        """On each step."""
+        return by_step(self.plan, lambda step: len(step.calls))
+
     def bar(self, step: Step, position: int) -> int | None:
         """Which of the drawn windows a call is, counting through `windows` and then `denser`."""
         if position >= len(step.windows):
@@ -82,9 +88,7 @@ class Chart:
         if not self.plan.splits:
             windows = "one window"
         if self.plan.band:
-            passes = _count(len(self.windows), "pass", ending="es")
-            keys = self.plan.job.model.timebase.frames(self.plan.band.wide)
-            windows = f"{passes}, in bands of up to {keys}"
+            windows = _count(len(self.windows), "pass", ending="es")
         clips = f" and {_count(len(self.clips), 'dilated clip')}" if self.clips else ""
         if references := self.plan.references:
             clips = f", with {_count(len(references), 'reference clip')}"
@@ -94,14 +98,16 @@ class Chart:
         """Against the same steps on one native clip, by the latents that the model is given."""
         timebase, windows = self.plan.job.model.timebase, self.plan.settings.windows
         native = self.plan.job.model.trained_frames or timebase.frames(self.plan.geometry.window)
-        latents = sum(len(call.latents) for step in self.working for call in step.calls)
+        latents = sum(map(work_of, self.plan.evaluations))
         sampled = [] if self.plan.job.continues else self.plan.reference_steps
         references = [*self.plan.references, *(clip for step in sampled for clip in step.calls)]
         latents += sum(len(clip.latents) for clip in references)
-        ratio = latents / max(1, len(self.plan.steps) * timebase.latents(native))
+        ratio = latents / max(1, len(self.plan.evaluations) * timebase.latents(native))
         bound = "up to " if windows and windows.skip_tolerance and self.plan.splits else ""
+        if self.plan.job.later_stages is None:
+            bound = "about " if bound else "at least "
         return (
-            f"{bound}{_count(sum(len(step.calls) for step in self.working), 'model call')} in "
+            f"{bound}{_count(sum(self.calls), 'model call')} in "
             f"{_count(len(self.plan.steps), 'step')}, {ratio:.1f}x one clip of {native} frames"
         )
 
@@ -140,10 +146,11 @@ class Chart:
             "denser_steps": self.denser_steps,
             "clips": self.clips,
             "attention": self._attention(),
+            "band_frames": plan.band and plan.job.model.timebase.frames(plan.band.wide),
             "references": [clip.latents for clip in plan.references],
             "given": sorted(plan.job.given),
             "keyframes": plan.job.keyframes,
-            "calls": [len(step.calls) for step in plan.steps],
+            "calls": self.calls,
             "curves": self._curves(),
         }
 

@@ -1,8 +1,10 @@
 """What a sampler will be given, found by running only nodes that need no weights."""
 
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import comfy.samplers
 import nodes
@@ -27,13 +29,20 @@ PROMPT_NODES = (
 VALUE_NODES = (
     *("BasicScheduler", "BetaSamplingScheduler", *names.SCHEDULE_NODES),
     *("ManualSigmas", "SplitSigmas", "SplitSigmasDenoise", "ComfyMathExpression"),
+    *("KSamplerSelect", "SamplerEulerAncestral", "SamplerDPMPP_SDE", "SamplerDPMPP_2M_SDE"),
 )
+MOST_STEPS = 1000  # planning takes their square
+MOST_PROMPTS = 20_000  # each Conditioning (Combine) can double them
 FRAME_COUNT = FRAME_RATE = 2  # among the outputs of Get Image Size and Get Video Components
 PROMPT_INPUTS = ("guider", "positive", "conditioning")
 # What a prompt node gets in the place of each input that has no bearing on the plan.
 STAND_INS = {"negative": [], "image": [None], "prefix": ""} | dict.fromkeys(
     ("vae", "latent", "pictures", "clip_vision_output")
 )
+
+
+class Stopped(Exception):
+    """The client has gone, or the time is up."""
 
 
 class _Words:
@@ -46,11 +55,17 @@ class _Words:
         return [[text, {}]]
 
 
+@dataclass
 class DryRun:
     """For a sampler, or for a Diff-VF node that leads to none."""
 
-    def __init__(self, graph: Graph, node: str) -> None:
-        self.graph, self.node = graph, node
+    graph: Graph
+    node: str
+    must_stop: Callable[[], bool] = lambda: False
+    outputs: dict[str, Any] = field(default_factory=dict)  # by node, so that each runs once
+
+    def of(self, node: str) -> Self:
+        return replace(self, node=node)
 
     @cached_property
     def bare(self) -> BareModel:
@@ -99,6 +114,11 @@ class DryRun:
         sigmas = comfy.samplers.KSampler(self.model, steps, "cpu", *rest).sigmas.tolist()
         return sigmas[first : None if last is None else last + 1]
 
+    def sampler(self) -> comfy.samplers.Sampler | None:
+        if name := self.known(self.node, "sampler_name"):
+            return comfy.samplers.sampler_object(name)
+        return self.known(self.node, "sampler")
+
     @cached_property
     def conds(self) -> list[Cond]:
         """The positive prompts as a guider holds them, with the text for the embedding."""
@@ -108,11 +128,15 @@ class DryRun:
     def _prompts(self, start: str) -> list[Any]:
         for node in self.graph.upstream(start, PROMPT_INPUTS):
             kind, inputs = self.graph.kind(node), self.graph.inputs(node)
-            if kind in PROMPT_NODES:
+            if kind in PROMPT_NODES and node not in self.outputs:
                 linked = (name for name in inputs if name.startswith(PROMPT_INPUTS))
                 given = {name: self._prompts(self.graph.input(node, name)[0]) for name in linked}
                 # A prefix is the same on every line, and would hide how the lines differ.
-                return self.run(node, **given, **STAND_INS, clip=_Words())[0]
+                self.outputs[node] = self.run(node, **given, **STAND_INS, clip=_Words())
+            if kind in PROMPT_NODES:
+                if len(prompts := self.outputs[node][0]) > MOST_PROMPTS:
+                    raise Unknown("a plan for so many prompts")
+                return prompts
             if "clip" in inputs or kind == "CLIPTextEncode":
                 text = self.graph.input(node, "text") or self.graph.input(node, "prompt")
                 return [[text if isinstance(text, str) else "", {}]]
@@ -125,6 +149,12 @@ class DryRun:
         return None
 
     def value(self, node: str, name: str, what: str = "") -> Any:
+        value = self._value(node, name, what)
+        if name == "steps" and value and value > MOST_STEPS:
+            raise Unknown("so many steps")
+        return value
+
+    def _value(self, node: str, name: str, what: str) -> Any:
         value = self.graph.input(node, name)
         if not is_link(value):
             return value
@@ -140,9 +170,10 @@ class DryRun:
             return rate_of_file(self, source)
         if self.graph.kind(source) not in VALUE_NODES:
             raise Unknown(what or f"the value of {name}")
-        has_model = "model" in self.graph.inputs(source)
-        model = DryRun(self.graph, source).model if has_model else None
-        return self.run(source, model=model)[output]
+        if source not in self.outputs:
+            model = self.of(source).model if "model" in self.graph.inputs(source) else None
+            self.outputs[source] = self.run(source, model=model)
+        return self.outputs[source][output]
 
     def run(self, node: str, **given: Any) -> Any:
         """Runs the real node, with those of `given` that it takes in place of its own inputs."""
@@ -156,6 +187,8 @@ class DryRun:
                 inputs.setdefault(group, {})[member] = self.value(node, name)
             elif name in taken:
                 inputs[name] = self.value(node, name)
+        if self.must_stop():
+            raise Stopped
         try:
             with CurrentNodeContext("preview", node):
                 return getattr(definition(), definition.FUNCTION)(**inputs)

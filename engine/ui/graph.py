@@ -19,7 +19,9 @@ MODEL_INPUTS = ("guider", "model")
 SEEDS = ("seed", "noise_seed")
 # Inputs that change between two runs of one video, of one prompt, and of one plan.
 AUDITION = {"audition_steps", "video-preview"}
-RESEEDING = {*AUDITION, *SEEDS}
+# These name a new file on each run, and none in the editor.
+UPLOADS = {("RecordAudio", "audio"), ("WebcamCapture", "image"), ("Load3D", "image")}
+RESEEDING = {*AUDITION, *SEEDS, *UPLOADS}
 INCIDENTAL = {*RESEEDING, "text", "prompt"}  # wildcards make a new text each time
 
 
@@ -59,7 +61,7 @@ class Graph:
         """The node behind the first of `names` that is linked."""
         return next((link[0] for name in names if is_link(link := self.input(node, name))), None)
 
-    def ancestors(self, node: str, ignored: Collection[str] = INCIDENTAL) -> list[str]:
+    def ancestors(self, node: str, ignored: Collection[object] = INCIDENTAL) -> list[str]:
         """`node` and all that it depends on, nearest first."""
         found = [node]
         for own in found:
@@ -79,19 +81,12 @@ class Graph:
             found += [user for user in dict.fromkeys(users.get(own, ())) if user not in found]
         return found[1:]
 
-    def signatures(self, node: str) -> dict[str, str]:
-        """Equal for a workflow in the editor and in the queue, unless it has been edited since."""
-        return {
-            "signature": self.signature(node, INCIDENTAL),
-            "wording": self.signature(node, RESEEDING),
-        }
-
-    def signature(self, node: str, ignored: Collection[str]) -> str:
+    def signature(self, node: str, ignored: Collection[object]) -> str:
         described = [
             (own, self.kind(own), name, float(value) if isinstance(value, int) else value)
             for own in sorted(self.ancestors(node, ignored))
             for name, value in sorted(self.inputs(own).items())
-            if name not in ignored
+            if name not in ignored and (self.kind(own), name) not in ignored
         ]
         return hashlib.sha256(repr(described).encode()).hexdigest()[:16]
 

@@ -13,7 +13,7 @@ from ..plan.plan import Plan, Step
 from ..run.memory import Needs
 from ..run.prepare import KEY
 from ..run.resume import store
-from . import advice, saved_runs
+from . import advice, dry_plan, saved_runs
 from .chart import Chart
 from .countdown import Countdown
 from .dry_run import DryRun
@@ -59,7 +59,9 @@ class Report:
             return None
         dry = DryRun(self.queued.graph, self.queued.node)
         self.chart = advice.chart_for(dry, plan, needs)
-        return self.chart.data(labels(dry, plan))
+        self.countdown.later, uncounted = dry_plan.later_work(dry)
+        self.signatures = advice.signatures(dry)
+        return self.chart.data(labels(dry, plan)) | {"uncounted_samplers": uncounted}
 
     def _open(self, queued: Queued, plan: dict[str, Any]) -> None:
         graph, resume = queued.graph, self.patcher.model_options[KEY].resume
@@ -72,7 +74,7 @@ class Report:
             plan=plan,
             prompt=queued.prompt_id,
             nodes=graph.patches(queued.node),
-            **graph.signatures(queued.node),
+            **self.signatures,
             seed={"value": str(self.seed), "input": graph.seed_input(queued.node)},
             auditions=self.auditions,
             previews=self.filmstrip is not None,
@@ -100,7 +102,7 @@ class Report:
             done=done,
             made=self.made,
             replays=self.replays,
-            seconds=self.countdown.seconds_left(step, position + (1 if done is None else done)),
+            seconds=self.countdown.seconds_left(step, position, done),
             window=self.chart.bar(step, position),
             latents=step.clips[clip].latents if clip >= 0 else None,
         )

@@ -50,7 +50,7 @@ def test_an_image_unet(window, images):
 
 def test_a_source_of_another_length(wan):
     model = run("DiffVFSkipResidualGuidance", model=long_video(wan), source=random_latent(9))
-    refused(model, empty(12), "source is 33 frames of 32×32 pixels.*latent is 45 frames of 32×32")
+    refused(model, empty(12), "source is about 12 frames shorter than the sampler's latent")
 
 
 def test_an_old_comfyui(wan, monkeypatch):

@@ -5,7 +5,9 @@ import re
 
 import pytest
 from playwright.sync_api import expect
-from support import site
+from support import browser, site
+
+from lab import server
 
 pytestmark = pytest.mark.xdist_group("server")
 
@@ -20,6 +22,9 @@ WATCH = """() => {
         seen.push([chart.querySelector(".status").textContent, active.getAttribute("d")]);
     };
     app.api.addEventListener("diffvf.progress", watcher);
+    window.before = [];
+    window.early ??= () => before.push(document.querySelector(".diffvf-chart .status").textContent);
+    app.api.addEventListener("diffvf.reference", early);
 }"""
 WATCH_FILM = """() => {
     window.pictures = new Set();
@@ -43,6 +48,17 @@ TEXT_COLOURS = """() => {
             paint(getComputedStyle(element).color),
         ]);
 }"""
+RECONNECT = """() => new Promise((resolve) => {
+    app.api.addEventListener("reconnected", () => resolve());
+    app.api.socket.close();
+})"""
+# Queues a workflow, and gives the last progress of its first sampler.
+AFTER_THE_FIRST_SAMPLER = """output => new Promise((resolve) => {
+    let last;
+    app.api.addEventListener("diffvf.progress", ({ detail }) => (last = detail));
+    app.api.addEventListener("diffvf.plan", () => last && resolve(last));
+    app.api.queuePrompt(0, { output, workflow: {} });
+})"""
 ADD_AFTER_LONG_VIDEO = """
     const added = app.canvas.graph.add(LiteGraph.createNode(argument));
     added.pos = [find("DiffVFLongVideo").pos[0], 600];
@@ -66,6 +82,11 @@ def chart(editor):
     return editor.page.locator(".diffvf-chart:visible").first
 
 
+def expect_bands(editor, frames):
+    hint = re.compile(f"up to {frames} frames")
+    expect(chart(editor).locator(".attention")).to_have_attribute("title", hint)
+
+
 def test_the_chart_comes_back_after_an_edit_that_did_not_reach_the_server(editor):
     editor.drop(site.LAB_DEMO)
     expect(chart(editor)).to_contain_text(DEMO_PLAN)
@@ -78,11 +99,13 @@ def test_the_chart_comes_back_after_an_edit_that_did_not_reach_the_server(editor
 def test_the_chart_draws_bands_and_counts_progress_within_a_pass(demo):
     demo.set("KSampler", seed=demo.drops)
     expect(chart(demo)).to_contain_text("in 1 pass")
-    for part in ("band", "queries", "anchors"):
+    expect(chart(demo).locator(".reference-clips")).to_be_visible()
+    for part in ("wide", "narrow", "query"):
         expect(chart(demo).locator(f".attention .{part}")).to_have_count(3)
     demo.page.evaluate(WATCH)
     demo.command("Comfy.QueuePrompt")
     expect(chart(demo)).to_contain_text("4 model calls made")
+    assert "Making the reference clip (50%)" in demo.page.evaluate("before")
     statuses = [status for status, _ in demo.page.evaluate("seen")]
     for status, share in zip(statuses, (20, 40), strict=False):
         assert re.fullmatch(rf"Step 1 of 4, call 1 of 1 \({share}%\), about \d+ s left", status)
@@ -118,9 +141,9 @@ def test_the_chart_follows_edits_and_undo_and_is_not_saved(demo):
     demo.set(LONG_VIDEO, window_frames=2)
     expect(chart(demo).locator(".error")).to_contain_text("window_frames is 2")
     demo.command("Comfy.Undo")
-    expect(chart(demo)).to_contain_text("attending to 33")
+    expect_bands(demo, 25)
     demo.set(LONG_VIDEO, window_frames=49)
-    expect(chart(demo)).to_contain_text("attending to 49")
+    expect_bands(demo, 37)
 
     saved, prompt = demo.export()
     node = next(node for node in saved["nodes"] if node["type"] == LONG_VIDEO)
@@ -138,7 +161,7 @@ def test_the_chart_works_inside_a_subgraph(demo):
     )
     demo.page.evaluate("app.canvas.openSubgraph(outer.subgraph, outer)")
     demo.set(LONG_VIDEO, window_frames=49)
-    expect(chart(demo)).to_contain_text("attending to 49")
+    expect_bands(demo, 37)
     assert any(":" in node for node in demo.export()[1])
     demo.command("Comfy.QueuePrompt")
     expect(chart(demo)).to_contain_text("model calls made")
@@ -152,7 +175,7 @@ def test_real_clicks_on_the_node_change_the_chart(demo):
         click_through(demo, page.locator(".lg-node", has=page.locator(".diffvf-chart")))
         return
     demo.click_widget(LONG_VIDEO, "window_frames", across=0.94)
-    expect(chart(demo)).to_contain_text("attending to 37")
+    expect_bands(demo, 33)
     demo.click_widget(LONG_VIDEO, "preset")
     page.get_by_role("menuitem", name="paper").click()
     expect(chart(demo)).to_contain_text("dilated clips")
@@ -171,7 +194,7 @@ def changes_the_chart(editor, act):
 def click_through(editor, widgets):
     """The plus of window_frames, another preset, and loop."""
     widgets.get_by_role("button", name="Increment").click()
-    expect(chart(editor)).to_contain_text("attending to 37")
+    expect_bands(editor, 33)
     widgets.get_by_role("combobox", name="preset").click()
     editor.page.get_by_role("option", name="paper").click()
     expect(chart(editor)).to_contain_text("dilated clips")
@@ -279,13 +302,57 @@ def test_prompts_are_drawn_as_text(editor):
     expect(chart(editor).locator(".cut")).to_have_text("猫")
 
 
-def test_a_preview_never_makes_a_widget_upload(editor):
+def test_a_preview_follows_edits_beside_record_audio_and_uploads_nothing(editor):
     editor.drop(site.LAB_DEMO)
-    expect(chart(editor)).to_contain_text(DEMO_PLAN)
-    editor.edit("find('KSampler').widgets[0].serializeValue = async () => (window.uploaded = 1)")
+    editor.edit(
+        """const recorder = app.canvas.graph.add(LiteGraph.createNode("RecordAudio"));
+        window.recording = recorder.widgets.find(widget => widget.name === "audio");
+        recording.serializeValue = async () => (window.uploaded = "take 1.wav")"""
+    )
     editor.set("KSampler", steps=7)
-    expect(chart(editor)).to_contain_text("when the workflow runs")
+    expect(chart(editor)).to_contain_text("in 7 steps")
     assert editor.page.evaluate("window.uploaded") is None
+    assert {"audio": "take 1.wav"} in [node["inputs"] for node in editor.export()[1].values()]
+
+
+def test_the_chart_of_a_finished_run_follows_the_saved_rate(editor):
+    editor.drop(site.LAB_DEMO)
+    long_run(editor, 2)
+    expect(chart(editor)).to_contain_text("Last run")
+    editor.set("DiffVFDecodeVideo", fps=47)
+    expect(chart(editor)).to_contain_text("141 frames (3.0 s)")
+
+
+def test_the_time_left_covers_both_samplers_of_a_split_schedule(editor):
+    editor.drop(site.workflow("Wan 2.2 text"))
+    prompt = site.with_stand_ins(site.shrunk(editor.export()[1]))
+    for node in prompt.values():
+        if node["inputs"].get("add_noise") == "disable":
+            node["inputs"]["steps"] = 1000  # so long that the time left is not rounded to 0
+    first = editor.page.evaluate(AFTER_THE_FIRST_SAMPLER, prompt)
+    editor.page.evaluate("app.api.interrupt(null)")
+    assert first["seconds"] > 0
+
+
+def test_a_run_goes_on_after_a_lost_connection_and_stops_when_the_server_dies(editor, tmp_path):
+    site.build(tmp_path)
+    with editor.page.context.browser.new_page() as page:
+        other = browser.Editor(page)
+        with server.serve(tmp_path) as client:
+            client.post("/api/settings", browser.SETTINGS)
+            other.visit(client.url)
+            other.drop(site.LAB_DEMO)
+            other.set("EmptyHunyuanLatentVideo", width=128, height=128)
+            other.set(LONG_VIDEO, preset="windows")
+            other.set("KSampler", steps=500, control_after_generate="fixed")
+            other.command("Comfy.QueuePrompt")
+            expect(chart(other)).to_contain_text(" left")
+            page.evaluate(RECONNECT)
+            expect(chart(other)).to_contain_text(" left")
+        stopped = re.compile(r"The server stopped answering at step \d+ of 500")
+        expect(chart(other)).to_contain_text(stopped)
+        page.evaluate("app.api.dispatchCustomEvent('execution_success', { prompt_id: 'later' })")
+        expect(chart(other)).to_contain_text(stopped)
 
 
 @pytest.mark.parametrize("body", [[1], "text", {"1": {}}, {"1": {"class_type": 1, "inputs": 2}}])

@@ -3,14 +3,21 @@
 import cProfile
 import logging
 import pstats
+import time
 from fractions import Fraction
 
+import comfy.samplers
 import folder_paths
 import nodes
 import pytest
 from support.models import empty, text
 from support.running import long_video, sample, spied, windows
 
+from diffvf.engine.ui import preview
+from diffvf.engine.ui.countdown import Countdown
+from diffvf.engine.ui.dry_plan import plan_for
+from diffvf.engine.ui.dry_run import DryRun
+from diffvf.engine.ui.graph import Graph as Workflow
 from diffvf.engine.ui.preview import previews
 from lab.client import Graph
 from lab.footage import Footage
@@ -383,6 +390,122 @@ def test_the_length_is_the_one_that_decode_saves():
     assert only(graph)["plan"]["video"].startswith("48 frames (3.0 s)")
     graph[decoder]["inputs"]["frames"] = 62
     assert "refuse to save 62 frames, since the video has 61" in only(graph)["plan"]["notes"][0]
+
+
+def test_a_keyframe_is_drawn_at_its_own_second():
+    plan = only(with_keyframes(workflow("wan2.1_i2v", length=161), 7.0))["plan"]
+    assert [frame / plan["fps"] for frame in plan["keyframes"]] == [7.0]
+
+
+def test_a_run_is_out_of_date_once_the_saved_rate_or_length_changes():
+    graph = workflow()
+    decoder, _ = graph.add("DiffVFDecodeVideo", samples=["5", 0], fps=0.0, frames=0, crf=16)
+    seen = []
+    for change in ({}, {"crf": 20}, {"fps": 24.0}, {"frames": 48}):
+        graph[decoder]["inputs"] |= change
+        seen.append(only(graph)["wording"])
+    assert seen[0] == seen[1] and len(set(seen)) == 3
+
+
+@pytest.mark.parametrize("name", comfy.samplers.SAMPLER_NAMES)
+def test_the_preview_counts_the_calls_of_every_sampler(wan, name):
+    model, calls = spied(long_video(wan, "windows"), lambda call: 0.5 * call.x)
+    sample(model, empty(6), steps=4, sampler_name=name)
+    graph = workflow(length=21, preset="windows")
+    graph["5"]["inputs"] |= {"steps": 4, "sampler_name": name}
+    cost = only(graph)["plan"]["cost"]
+    assert cost.startswith("at least 8" if name == "dpm_adaptive" else f"{len(calls)} model calls")
+
+
+def test_the_time_left_falls_evenly_under_a_second_order_sampler(monkeypatch):
+    """Each call takes a second."""
+    graph = workflow(preset="windows")
+    graph["5"]["inputs"]["sampler_name"] = "heun"
+    plan, _ = plan_for(DryRun(Workflow(graph), "5"))
+    monkeypatch.setattr(time, "monotonic", lambda: len(left) + started)
+    left, started = [], 0
+    countdown, started = Countdown(plan), 1
+    for level in [plan.levels[n // 2] for n in range(1, 12)]:
+        step = plan.step(level)
+        for position in range(len(step.calls)):
+            left.append(countdown.seconds_left(step, position, None))
+    assert left == list(reversed(range(len(left))))
+
+
+def test_a_sampler_that_diff_vf_cannot_look_into_makes_at_least_one_call_a_step():
+    graph = workflow()
+    del graph["5"]["inputs"]["sampler_name"]
+    graph["5"]["inputs"] |= {
+        "sigmas": graph.add("ManualSigmas", sigmas="1, 0.5, 0"),
+        "sampler": graph.add("SomeSampler"),
+    }
+    assert only(graph)["plan"]["cost"].startswith("at least ")
+
+
+def guided(graph, length, mode="layout"):
+    source = graph.add("EmptyHunyuanLatentVideo", length=length)
+    graph["5"]["inputs"]["model"] = graph.add(
+        "DiffVFSkipResidualGuidance",
+        model=["2", 0],
+        source=source,
+        strength=1.0,
+        decay=3.0,
+        mode=mode,
+    )
+    return graph
+
+
+def test_what_sampling_refuses_has_no_plan(monkeypatch):
+    assert "12 frames shorter" in only(guided(workflow(), 49))["error"]
+    graph = guided(workflow(), 61, "paper")
+    assert "plan" in only(graph)
+    graph["5"]["inputs"]["sampler_name"] = "uni_pc"
+    assert "uni_pc could lose" in only(graph)["error"]
+    folders = [str(HILLS.file.parent)], {".safetensors"}
+    monkeypatch.setitem(folder_paths.folder_names_and_paths, "diffusion_models", folders)
+    assert "takes no pictures" in only(with_keyframes(workflow(HILLS.file.name), 0.0))["error"]
+
+
+def with_shared_sums(graph, count):
+    """Each Math Expression reads the one before it twice."""
+    value = graph.add("PrimitiveInt", value=61)
+    for _ in range(count):
+        operands = {"values.a": value, "values.b": value}
+        value = [graph.add("ComfyMathExpression", expression="(a + b) / 2", **operands)[0], 1]
+    graph["3"]["inputs"]["length"] = value
+    return graph
+
+
+def test_a_shared_input_is_computed_once():
+    assert only(with_shared_sums(workflow(), 60))["plan"]["video"].startswith("61 frames")
+
+
+def test_a_preview_stops_when_its_time_is_up_or_its_client_has_gone(monkeypatch):
+    assert "would take over" in previews(workflow(), is_gone=lambda: True)[0]["message"]
+    monkeypatch.setattr(preview, "MOST_SECONDS", 0)
+    assert "would take over" in only(workflow())["message"]
+
+
+def test_a_linked_value_past_its_limit_is_refused_before_any_memory_is_taken(wan):
+    message = "length_frames is 100000000. Set it from 0 to 20000."
+    graph = workflow()
+    assert (
+        message in only(keeping(graph, "0s-end", graph.add("PrimitiveInt", value=10**8)))["error"]
+    )
+    with pytest.raises(ValueError, match=message):
+        run("DiffVFKeepRanges", model=wan, latent=empty(9), length_frames=10**8)
+    with pytest.raises(ValueError, match=r"strength is -2\.0\. Set it from 0 to 1"):
+        run("DiffVFLocalGlobalFuse", model=wan, strength=-2.0)
+
+
+def test_a_preview_leaves_out_what_would_be_too_large_to_compute():
+    graph = workflow()
+    graph["5"]["inputs"]["steps"] = graph.add("PrimitiveInt", value=10**9)
+    assert only(graph)["plan"]["cost"] == ""
+    for _ in range(40):
+        both = dict.fromkeys(("conditioning_1", "conditioning_2"), graph["5"]["inputs"]["positive"])
+        graph["5"]["inputs"]["positive"] = graph.add("ConditioningCombine", **both)
+    assert "so many prompts" in only(graph)["message"]
 
 
 def test_a_cycle_ends():

@@ -78,6 +78,26 @@ def test_a_workflow_of_an_earlier_release_opens_whole_and_runs(path, editor, cli
     run_small(editor, client, base)
 
 
+def test_a_stored_correct_mode_opens_as_blend_and_runs(editor, client, base, tmp_path):
+    released = next(path for path in site.RELEASED if "node by node" in path.stem)
+    stored = released.read_text("utf-8").replace('"blend"', '"correct"')
+    assert '"correct"' in stored
+    (path := tmp_path / "Corrected.json").write_text(stored, "utf-8")
+    editor.drop(path)
+    _, prompt = run_small(editor, client, base)
+    (fuse,) = (node for node in prompt.values() if node["class_type"] == "DiffVFLocalGlobalFuse")
+    assert fuse["inputs"]["mode"] == "blend"
+
+
+def test_an_api_prompt_with_the_correct_mode_runs(editor, client, base):
+    editor.drop(site.workflow("Wan 2.1 text"))
+    prompt = site.with_stand_ins(site.shrunk(editor.export()[1]))
+    (fuse,) = (node for node in prompt.values() if node["class_type"] == "DiffVFLocalGlobalFuse")
+    fuse["inputs"]["mode"] = "correct"
+    assert server.saved_files(base, client.run(prompt).outputs)
+    assert "plan" in client.post("/diffvf/preview", prompt).json()[0]
+
+
 @pytest.mark.parametrize(
     ("name", "frames", "shown"),
     [("Enhance", 150, "150 frames (5.0 s)"), ("Extend", 241, "129 frames (8.1 s)")],
