@@ -10,6 +10,7 @@ import comfy.samplers
 import folder_paths
 import nodes
 import pytest
+from safetensors.torch import save_file
 from support.models import empty, text
 from support.running import long_video, sample, spied, windows
 
@@ -455,15 +456,16 @@ def guided(graph, length, mode="layout"):
     return graph
 
 
-def test_what_sampling_refuses_has_no_plan(monkeypatch):
+def test_what_sampling_refuses_has_no_plan(wan, tmp_path, monkeypatch):
     assert "12 frames shorter" in only(guided(workflow(), 49))["error"]
     graph = guided(workflow(), 61, "paper")
     assert "plan" in only(graph)
     graph["5"]["inputs"]["sampler_name"] = "uni_pc"
     assert "uni_pc could lose" in only(graph)["error"]
-    folders = [str(HILLS.file.parent)], {".safetensors"}
+    save_file(wan.model.diffusion_model.state_dict(), tmp_path / "text.safetensors")
+    folders = [str(tmp_path)], {".safetensors"}
     monkeypatch.setitem(folder_paths.folder_names_and_paths, "diffusion_models", folders)
-    assert "takes no pictures" in only(with_keyframes(workflow(HILLS.file.name), 0.0))["error"]
+    assert "takes no pictures" in only(with_keyframes(workflow("text.safetensors"), 0.0))["error"]
 
 
 def with_shared_sums(graph, count):
