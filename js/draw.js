@@ -139,12 +139,12 @@ function references(plan) {
   const clips = plan.references.flat();
   const given = clips.filter((latent) => plan.given.includes(latent));
   const paths = Object.entries({ clips, given }).map(([name, latents]) =>
-    svg("path", { class: `reference-${name}`, d: boxes(plan, latents, () => 0.15, 0.85) }),
+    svg("path", { class: `reference-${name}`, d: boxes(plan, latents, () => 0.3, 0.7) }),
   );
   const hint =
     "A reference clip (orange) is made first, with the prompt and any given frames (green) of this part of the " +
     "video. The heads that look far attend to it throughout.";
-  return clips.length ? [lane("references single", ["reference"], hint, stretched(plan.edges.at(-1), paths))] : [];
+  return clips.length ? [lane("references", ["reference\nclip"], hint, stretched(plan.edges.at(-1), paths))] : [];
 }
 
 function clips(plan) {
@@ -176,7 +176,7 @@ function weights({ curves, calls }) {
     return svg("path", { class: `curve ${name}`, d: `M0 1${stairs.join("")}V1` });
   });
   const cursor = svg("rect", { class: "cursor", x: -1, width: 1, height: 1 });
-  const legend = names.map((name) => html(name, name));
+  const legend = names.map((name) => html(name, `${name}\nweight`));
   const hint = `The weight on each step, from 0 to 1, of ${names.map((name) => CURVES[name]).join(" and ")}.`;
   return [lane("curves", legend, hint, stretched(calls.length, [cursor, ...paths]))];
 }

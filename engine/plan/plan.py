@@ -48,6 +48,7 @@ class Job:
     prompts_share_a_pass: bool = True  # the spans' conds differ in nothing but their text
     keyframes: tuple[int, ...] = ()  # the frames that Keyframe nodes show
     padding: int = 0  # the frames at the end that only fill a latent, and are not saved
+    saved_as: tuple[int, float] | None = None  # the frames and fps of a file that was resampled
     recut: bool = False  # the conds must go through our cutter, even for one window
     notes: tuple[str, ...] = ()
     remaining_levels: Sequence[float] = ()  # that a later sampler is likely to go on with
@@ -60,8 +61,9 @@ class Job:
         return self.parts[-1].latents.stop
 
     @property
-    def frames(self) -> int:
-        return self.model.timebase.frames(self.length) - self.padding
+    def saved(self) -> tuple[int, float]:
+        """The video's frames and fps, as the user counts them."""
+        return self.saved_as or (self.model.timebase.frames(self.length) - self.padding, self.fps)
 
 
 @dataclass(frozen=True)

@@ -129,6 +129,7 @@ def _job(
         prompts_share_a_pass=all(spans.differ_only_in_text(own, family) for own in conds.values()),
         keyframes=tuple(placed.frame for placed in keyframes),
         padding=start.history.padding,
+        saved_as=start.history.saved_as,
         recut=bool(keyframes) and way_of(family.name).recut,
         notes=(*short_sound(every_cond, layout, start, fps), *resampling_note(start.history, fps)),
         remaining_levels=[noise_level(model_sampling, sigma) for sigma in remaining],

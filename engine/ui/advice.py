@@ -50,15 +50,16 @@ def saved_frames(dry: DryRun) -> int | None:
 
 def notes(dry: DryRun, plan: Plan) -> Iterator[str]:
     job, fps = plan.job, saved_fps(dry)
-    if fps and abs(fps - job.fps) > SAME_RATE and (job.keyframes or len(job.parts) > 1):
+    whole, usual_fps = job.saved
+    if fps and abs(fps - usual_fps) > SAME_RATE and (job.keyframes or len(job.parts) > 1):
         yield (
-            f"Times are counted at {job.fps:g} fps, and the video is saved at {fps:g}. Set fps to "
-            f"{fps:g} where the times are typed."
+            f"Times are counted at {usual_fps:g} fps, and the video is saved at {fps:g}. Set fps "
+            f"to {fps:g} where the times are typed."
         )
-    if (frames := saved_frames(dry) or 0) > job.frames:
+    if (frames := saved_frames(dry) or 0) > whole:
         yield (
             f"Decode Long Video will refuse to save {frames} frames, since the video has "
-            f"{job.frames}. Lower its frames, or make the video longer."
+            f"{whole}. Lower its frames, or make the video longer."
         )
     if any(span.start.share for part in job.parts for span in part.spans):
         yield "The shots have no times, so they share the video's length evenly."

@@ -1,7 +1,7 @@
 """A plan as plain data for the chart, and as one line for the log."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -32,7 +32,7 @@ class Chart:
 
     @property
     def fps(self) -> float:
-        return self.saved_fps or self.plan.job.fps
+        return self.saved_fps or self.plan.job.saved[1]
 
     @property
     def notes(self) -> list[str]:
@@ -78,7 +78,13 @@ class Chart:
 
     @property
     def frames(self) -> int:
-        return min(self.saved_frames or self.plan.job.frames, self.plan.job.frames)
+        whole, _ = self.plan.job.saved
+        return min(self.saved_frames or whole, whole)
+
+    def _as_saved(self, frames: Iterable[int]) -> list[int]:
+        """A file may be sampled at another rate than its own."""
+        _, fps = self.plan.job.saved
+        return [round(frame * fps / self.plan.job.fps) for frame in frames]
 
     def video(self) -> str:
         window = self.plan.job.model.timebase.frames(self.plan.geometry.window)
@@ -135,8 +141,10 @@ class Chart:
             "devices": self.devices(),
             "notes": self.notes,
             "fps": self.fps,
-            "frames": plan.job.frames,
-            "edges": list(map(plan.job.model.timebase.frames, range(plan.geometry.length + 1))),
+            "frames": plan.job.saved[0],
+            "edges": self._as_saved(
+                map(plan.job.model.timebase.frames, range(plan.geometry.length + 1))
+            ),
             "ticks": self._ticks(),
             "prompts": [
                 _prompt(n, part, prompts) for n, part in enumerate(plan.parts) if part.spans
@@ -149,7 +157,7 @@ class Chart:
             "band_frames": plan.band and plan.job.model.timebase.frames(plan.band.wide),
             "references": [clip.latents for clip in plan.references],
             "given": sorted(plan.job.given),
-            "keyframes": plan.job.keyframes,
+            "keyframes": self._as_saved(plan.job.keyframes),
             "calls": self.calls,
             "curves": self._curves(),
         }

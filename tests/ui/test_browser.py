@@ -175,7 +175,7 @@ def test_real_clicks_on_the_node_change_the_chart(demo):
         click_through(demo, page.locator(".lg-node", has=page.locator(".diffvf-chart")))
         return
     demo.click_widget(LONG_VIDEO, "window_frames", across=0.94)
-    expect_bands(demo, 33)
+    expect_bands(demo, 29)
     demo.click_widget(LONG_VIDEO, "preset")
     page.get_by_role("menuitem", name="paper").click()
     expect(chart(demo)).to_contain_text("dilated clips")
@@ -194,7 +194,7 @@ def changes_the_chart(editor, act):
 def click_through(editor, widgets):
     """The plus of window_frames, another preset, and loop."""
     widgets.get_by_role("button", name="Increment").click()
-    expect_bands(editor, 33)
+    expect_bands(editor, 29)
     widgets.get_by_role("combobox", name="preset").click()
     editor.page.get_by_role("option", name="paper").click()
     expect(chart(editor)).to_contain_text("dilated clips")
@@ -328,7 +328,7 @@ def test_the_time_left_covers_both_samplers_of_a_split_schedule(editor):
     prompt = site.with_stand_ins(site.shrunk(editor.export()[1]))
     for node in prompt.values():
         if node["inputs"].get("add_noise") == "disable":
-            node["inputs"]["steps"] = 1000  # so long that the time left is not rounded to 0
+            node["inputs"] |= {"steps": 1000, "end_at_step": 1000}  # or its time rounds to 0
     first = editor.page.evaluate(AFTER_THE_FIRST_SAMPLER, prompt)
     editor.page.evaluate("app.api.interrupt(null)")
     assert first["seconds"] > 0

@@ -380,8 +380,11 @@ def test_errors_count_a_files_frames_without_padding(from_a_file, change, messag
 
 
 def test_the_chart_says_when_a_file_is_resampled(from_a_file):
+    from_a_file.add("DiffVFDecodeVideo", samples=["5", 0], fps=30.0, frames=210)
     plan = only(keeping(from_a_file, length_frames=210))["plan"]
-    assert plan["video"].startswith("112 frames (7.0 s)")
+    assert len(plan["notes"]) == 1
+    assert plan["video"].startswith("210 frames (7.0 s)")
+    assert plan["edges"][-1] in range(210, 220)
     assert "model's 16 fps, and saved as 210 frames at 30 fps" in plan["notes"][0]
 
 

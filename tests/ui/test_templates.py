@@ -100,7 +100,7 @@ def test_an_api_prompt_with_the_correct_mode_runs(editor, client, base):
 
 @pytest.mark.parametrize(
     ("name", "frames", "shown"),
-    [("Enhance", 150, "150 frames (5.0 s)"), ("Extend", 241, "129 frames (8.1 s)")],
+    [("Enhance", 150, "150 frames (5.0 s)"), ("Extend", 241, "241 frames (8.0 s)")],
 )
 def test_an_uploaded_phone_video_keeps_its_frames_rate_framing_and_sound(
     name, frames, shown, editor, client, base, tmp_path
