@@ -25,15 +25,16 @@ from . import (
     watching,
     workers,
 )
-from .section import Results, Section
+from .section import FIRST_SEED, Results, Section
 
+CHOSEN_ON = ("hills", "shapes")  # any other model is only reported on
 SECTIONS: dict[str, Section] = {
     "flops": cost.FLOPS,
     "time": cost.TIME,
     "memory": cost.MEMORY,
     **{f"quality-{name}": quality.section(toy) for name, toy in TOYS.items()},
     **{f"direction-{name}": direction.section(toy) for name, toy in TOYS.items()},
-    **{f"ablations-{name}": ablations.section(toy) for name, toy in TOYS.items()},
+    **{f"ablations-{name}": ablations.section(TOYS[name]) for name in CHOSEN_ON},
     "storyboard": storyboard.SECTION,
     "enhancement": enhancement.SECTION,
     "files": files.SECTION,
@@ -45,7 +46,6 @@ SECTIONS: dict[str, Section] = {
     "overhead": hardware.OVERHEAD,
     "full-size": hardware.FULL_SIZE,
 }
-FIRST_SEED = 1000  # the presets were tuned on seeds below this
 
 
 def _fingerprint() -> str:

@@ -12,13 +12,13 @@ from ..context_windows import LOOPED
 from ..host import run
 from ..rivals import CONTEXT_WINDOWS
 from ..toy import codec, hills, scores
-from ..toy.models import HILLS, Toy
+from ..toy.models import SHAPES, Toy
 from ..toy.subject import ACTIONS, FPS
 from ..trial import Task
 from .section import Results, Rows, Section, table
 
 INPUTS: dict[str, float] = {"steps": 8, "cfg": 5.0}
-NO_CFG: dict[str, float] = {"steps": 8}
+NO_CFG: dict[str, float] = {"steps": 4}
 COLUMNS = {"identity": 2, "motion": 2, "seam": 1, "prompt": 2, "join": 2, "change kept": 2}
 
 
@@ -70,7 +70,12 @@ def _loops(toy: Toy, task: Task) -> Rows:
         "`balanced`": trial.preset(toy, loop=True),
         CONTEXT_WINDOWS: rivals.context_windows(trial.model(toy), toy.frames, **LOOPED),
     }
-    tasks = {"Loop": task, "Loop from an image": Task.from_image(toy, task.seed, task.length)}
+    tasks = {
+        "Loop": task,
+        "Loop at 12×": Task.from_text(toy, task.seed, 12 * toy.window),
+        "Loop from an image": Task.from_image(toy, task.seed, task.length),
+        "Loop from a kept clip": extension(toy, task),
+    }
     rows = {}
     for kind, own in tasks.items():
         for name, model in models.items():
@@ -80,26 +85,37 @@ def _loops(toy: Toy, task: Task) -> Rows:
     return rows
 
 
+def _keeping(toy: Toy, task: Task, length: int, keep: str) -> Task:
+    """`task` with those ranges of a true video of `length`."""
+    video, scenes = trial.true_videos(toy, task.seed, length)
+    inputs = {"keep": keep, "fps": FPS, "length_frames": trial.TIMEBASE.frames(task.length)}
+    latent = run("DiffVFKeepRanges", model=trial.model(toy), latent=trial.encoded(video), **inputs)
+    return replace(task, positive=trial.prompt(scenes.action), latent=latent, image=video[:, :, :1])
+
+
+def extension(toy: Toy, task: Task) -> Task:
+    return _keeping(toy, task, toy.window, "0s-end")
+
+
+def kept_scores(task: Task, latents: torch.Tensor) -> dict[str, float]:
+    """Identity is that of the new part, and the join is the step into it."""
+    is_new = task.latent["noise_mask"][0, 0, :, 0, 0]
+    join = scores.join(latents, trial.last_frame(int(is_new.argmax()) - 1))
+    found = task.scores(latents)
+    return found | {"identity": found["identity"] / float(is_new.mean()), "join": float(join)}
+
+
 def _kept_ranges(toy: Toy, task: Task) -> Rows:
     rows, patched = {}, rivals.patches(trial.model(toy), toy.frames)
     gap = [trial.TIMEBASE.frames(task.length * n // 8) for n in (3, 5)]
     jobs = {
-        "Extend to 4×": (toy.window, "0s-end"),
-        "Redo a quarter": (task.length, "0-{}f, {}f-end".format(*gap)),
+        "Extend to 4×": extension(toy, task),
+        "Redo a quarter": _keeping(toy, task, task.length, "0-{}f, {}f-end".format(*gap)),
     }
-    for kind, (length, keep) in jobs.items():
-        video, scenes = trial.true_videos(toy, task.seed, length)
-        inputs = {"keep": keep, "fps": FPS, "length_frames": trial.TIMEBASE.frames(task.length)}
-        latent = run(
-            "DiffVFKeepRanges", model=trial.model(toy), latent=trial.encoded(video), **inputs
-        )
-        own = replace(
-            task, positive=trial.prompt(scenes.action), latent=latent, image=video[:, :, :1]
-        )
-        new = float(latent["noise_mask"].mean())
+    for kind, job in jobs.items():
         for name in ("`balanced`", CONTEXT_WINDOWS):
-            found = own.scores(own.sample(patched[name], **NO_CFG))
-            rows[f"{kind}: {name}"] = {"identity": found["identity"] / new, "seam": found["seam"]}
+            found = kept_scores(job, job.sample(patched[name], **NO_CFG))
+            rows[f"{kind}: {name}"] = _picked(found, "identity", "seam", "join")
     return rows
 
 
@@ -134,10 +150,10 @@ def _true_changes(toy: Toy, task: Task) -> Rows:
 
 
 def _prompted_night(toy: Toy, task: Task) -> Rows:
-    if toy is not HILLS:  # the other model knows no words for light
+    if toy is SHAPES:  # it knows no words for light
         return {}
     rows, prompts = {}, [f"{ACTIONS[task.actions[0]]} by {light}" for light in ("day", "night")]
-    for times, inputs in ((4, INPUTS), (4, NO_CFG), (12, NO_CFG | {"steps": 4})):
+    for times, inputs in ((4, INPUTS), (4, NO_CFG), (12, NO_CFG)):
         own = Task.from_text(toy, task.seed, times * toy.window)
         kind = f"Prompts for day, then night ({times}×, CFG {inputs.get('cfg', 1):g})"
         for name, latents in _with_prompts(toy, prompts, own, **inputs).items():

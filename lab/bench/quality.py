@@ -5,18 +5,29 @@ from pathlib import Path
 from typing import NamedTuple, override
 
 from .. import rivals, trial
-from ..rivals import CONTEXT_WINDOWS
+from ..rivals import CHAINING, CONTEXT_WINDOWS
 from ..toy.models import Toy
 from ..trial import Task
 from . import pictures
 from .meters import noise_levels
-from .section import Results, Rows, Section, table
+from .section import FIRST_SEED, Results, Rows, Section, table
 
 NATIVE = "One native clip"
-NATIVE_CLIPS = 3  # for each seed, since one short clip says little about motion
-DIGITS = {"identity": 2, "motion": 2, "novelty": 1, "scenery": 1, "seam": 1, "ghost": 3, "drift": 3}
+NATIVE_CLIPS = 2  # for each seed, since one short clip says little about motion
+DIGITS = {
+    **{"identity": 2, "drift": 3, "motion": 2, "pan": 2},
+    **{"seam": 1, "ghost": 3, "novelty": 1, "scenery": 1},
+}
 # What each score is a ratio to.
-BASES = {**dict.fromkeys(DIGITS, CONTEXT_WINDOWS), "motion": NATIVE}
+BASES = {
+    "drift": CHAINING,
+    "motion": NATIVE,
+    "pan": NATIVE,
+    "seam": CONTEXT_WINDOWS,
+    "ghost": NATIVE,
+    "novelty": CONTEXT_WINDOWS,
+}
+OURS = ("`balanced`", "`fast`")
 
 
 class Case(NamedTuple):
@@ -24,6 +35,7 @@ class Case(NamedTuple):
     times: int  # the length, in windows
     steps: int
     cfg: float
+    videos: int = 0
 
     @override
     def __str__(self) -> str:
@@ -35,25 +47,19 @@ class Case(NamedTuple):
         return make(toy, seed, times * toy.window)
 
     def includes(self, method: str) -> bool:
-        if method == rivals.CACHED:
-            return self.steps > 4  # it skips nothing on a short schedule
-        if method in (rivals.STATIC, "`windows`"):
-            return self.steps == 4
-        if method == rivals.RETAINING:
-            return self.from_image
-        return method != "`paper`" or self == CASES[0]
+        """The lesser rivals run only in the cheapest cases."""
+        if method in (*OURS, CONTEXT_WINDOWS, CHAINING):
+            return True
+        if method in (rivals.CACHED, "`paper`") or (self.times, self.steps) != (4, 4):
+            return False
+        return self.from_image == (method == rivals.RETAINING)
 
 
-# Every level of each factor, from text and from an image. All 16 would take six times as long.
 CASES = [
-    Case(False, 4, 4, 1),
-    Case(False, 4, 4, 5),
-    Case(False, 4, 20, 5),
-    Case(False, 12, 4, 1),
-    Case(True, 4, 4, 1),
-    Case(True, 4, 4, 5),
-    Case(True, 4, 20, 1),
-    Case(True, 12, 4, 1),
+    Case(from_image, times, steps, cfg, videos)
+    for steps, cfg, lengths in ((4, 1, {4: 32, 12: 12}), (20, 5, {4: 8, 12: 2}))
+    for from_image in (False, True)
+    for times, videos in lengths.items()
 ]
 
 
@@ -66,7 +72,7 @@ def _native(toy: Toy, case: Case, seed: int) -> dict[str, float]:
 
 def _measure(toy: Toy, seed: int) -> Rows:
     rows = {}
-    for case in CASES:
+    for case in (case for case in CASES if seed < FIRST_SEED + case.videos):
         rows[f"{case}: {NATIVE}"] = _native(toy, case, seed)
         task = case.task(toy, seed, case.times)
         for name, method in rivals.methods(toy).items():
@@ -80,11 +86,12 @@ def _measure(toy: Toy, seed: int) -> Rows:
 def _ratios(results: Results) -> str:
     def line(case: Case, preset: str) -> list[str]:
         row = f"{case}: {preset}"
+        wrong = (results.cell(f"{case}: {name}", "identity") for name in (preset, CHAINING, NATIVE))
         cells = (results.cell(row, score, over=f"{case}: {base}") for score, base in BASES.items())
-        return [str(case), preset, *cells]
+        return [str(case), preset, *wrong, *cells]
 
-    lines = (line(case, preset) for preset in ("`balanced`", "`fast`") for case in CASES)
-    return table(["Case", "Preset", *map(str.capitalize, BASES)], lines)
+    header = ["Case", "Preset", "Wrong", "Chaining's", "Native", *map(str.capitalize, BASES)]
+    return table(header, (line(case, preset) for preset in OURS for case in CASES))
 
 
 def _report(toy: Toy, results: Results, folder: Path) -> str:
@@ -100,4 +107,6 @@ def _report(toy: Toy, results: Results, folder: Path) -> str:
 
 
 def section(toy: Toy) -> Section:
-    return Section(12, partial(_measure, toy), partial(_report, toy))
+    return Section(
+        max(case.videos for case in CASES), partial(_measure, toy), partial(_report, toy)
+    )

@@ -8,6 +8,7 @@ import numpy as np
 
 Rows = dict[str, dict[str, float]]  # row → score → value, for one seed
 
+FIRST_SEED = 1000  # the presets were chosen on seeds below this
 RESAMPLES = 2000  # enough for a margin that is steady in its printed digits
 
 
@@ -20,7 +21,7 @@ class Results:
         return list(self.per_seed[0])
 
     def values(self, row: str, score: str) -> np.ndarray:
-        return np.array([rows[row][score] for rows in self.per_seed if score in rows[row]])
+        return np.array([rows[row][score] for rows in self.per_seed if score in rows.get(row, ())])
 
     def mean(self, row: str, score: str) -> float:
         return float(self.values(row, score).mean())

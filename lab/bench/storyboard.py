@@ -6,7 +6,6 @@ from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import torch
 from torch import Tensor
@@ -17,15 +16,15 @@ from ..toy import codec, reading, scores
 from ..toy.models import HILLS
 from ..toy.subject import ACTIONS, FPS
 from ..trial import Task
+from .cost import STEPS
 from .meters import flops
 from .section import Results, Rows, Section, table
 from .wan import SCALED, WINDOW, WINDOW_FRAMES
 
 TOY = HILLS  # the model that knows given frames anywhere
 TIMES, KEYFRAMES = 12, 4
-CASES: dict[str, dict[str, float]] = {"4 steps": {"steps": 4}, "20 steps": {"steps": 20}}
+CASES: dict[str, dict[str, float]] = {"4 steps": {"steps": 4}}
 CHAINING = "First-last-frame chaining"
-ABLATION = "`balanced`, with anchors at the keyframes too"
 COLUMNS = {"miss": 3, "identity": 2, "step in": 2, "motion": 2, "seam": 1}
 CUT_COLUMNS = {"identity": 2, "scene change": 1, "change kept": 2}
 
@@ -116,8 +115,6 @@ def _keyframes(seed: int) -> Rows:
             f"`{name}`": task.sample(trial.preset(TOY, name), **inputs)
             for name in ("balanced", "fast")
         }
-        with patch("diffvf.engine.plan.bands._Pattern._holds_a_keyframe", lambda *_: False):
-            made[ABLATION] = task.sample(trial.preset(TOY), **inputs)
         for name, latents in {**made, CHAINING: _chained(plain, video, shown, **inputs)}.items():
             rows[f"{case}: {name}"] = keyframe_scores(task, latents, video, shown)
     return rows
@@ -157,7 +154,7 @@ def _arithmetic() -> str:
     model, shown = size.model(channels=36), _latents_shown(length)
     ends = _clip_ends(shown, WINDOW)
     lengths = [end - start + 1 for start, end in pairwise([0, *ends])]
-    each = {own: flops(partial(size.sample, model, own, 1)).total for own in set(lengths)}
+    each = {own: flops(partial(size.sample, model, own, STEPS)).total for own in set(lengths)}
     chained = sum(each[own] for own in lengths)
     task = replace(Task.from_text(TOY, 0, 1), positive=size.prompt())
     video = torch.zeros(1, 3, trial.TIMEBASE.frames(length), 2, 2)
@@ -165,7 +162,7 @@ def _arithmetic() -> str:
     ratios = []
     for name in ("balanced", "fast"):
         patched = run("DiffVFLongVideo", model=model, preset=name, window_frames=WINDOW_FRAMES)
-        ours = flops(partial(size.sample, patched, length, 1, pictured)).total
+        ours = flops(partial(size.sample, patched, length, STEPS, pictured)).total
         ratios.append(f"{ours / chained:.2f} for `{name}`")
     return f"FLOPs ÷ chaining's, at Wan 1.3B's share of attention: {' and '.join(ratios)}."
 

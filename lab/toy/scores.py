@@ -74,8 +74,8 @@ def fidelity(latents: Tensor, clean: Tensor) -> Tensor:
     return -10 * (frames(latents) - clean).square().flatten(1).mean(1).log10()
 
 
-def join(latents: Tensor) -> Tensor:
-    """The change from the last frame to the first, in ordinary steps from latent to latent."""
+def join(latents: Tensor, frame: int = -1) -> Tensor:
+    """The change from `frame` to the next, in ordinary steps between latents. -1 is a loop's."""
     video = frames(latents)
     steps = (video.roll(-1, 2) - video).square().mean((1, 3, 4)).sqrt()
-    return steps[:, -1] / steps[:, 4:-1:4].mean(1)
+    return steps[:, frame] / steps[:, 4:-1:4].mean(1)
