@@ -10,7 +10,7 @@ from ..models.tokens import VIDEO, Attention
 from ..plan.references import Hold
 from . import heads, reference
 from .batches import Lookup, lookup
-from .kernel import Kernel, of_heads
+from .kernel import Kernel, add_to_heads, of_heads
 from .keys import KeyStore
 from .order import PassOrder
 from .reference import BlockKeys
@@ -67,7 +67,9 @@ class BandedAttention:
         answers = queries.new_zeros(queries.shape)
         for item, (asking, answered) in enumerate(zip(queries, answers, strict=True)):
             for width, chosen in self._heads_by_width(item, kernel.heads).items():
-                answered[:, chosen] = self._in_band(kernel, piece, item, asking, width, chosen)
+                add_to_heads(
+                    answered, chosen, self._in_band(kernel, piece, item, asking, width, chosen)
+                )
             if references := self._references_of(item):
                 self._fuse(kernel, piece, asking, answered, references)
         if self.order.reading is not None and self.block is not None:

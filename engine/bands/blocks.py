@@ -1,12 +1,12 @@
 """One pass through the network, with each block run on a piece of the video at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from itertools import count
-from typing import Any
+from contextlib import nullcontext, suppress
 
 import comfy.model_management
-from torch import Tensor
+import comfy.model_prefetch
+from torch.nn import Module
+from torch.utils._pytree import tree_leaves
 
 from ..models.rows import Rows
 from ..models.tokens import VIDEO, Args, Contents, Untimed
@@ -15,10 +15,13 @@ from .attention import BandedAttention, Lookups
 from .order import PassOrder
 from .override import AttentionFunction, KeysTaken, Override, Task
 from .routes import Piece, Router
+from .weights import holding_weights
 
 OVERRIDE = "optimized_attention_override"
 FEWEST_TOKENS = 1024  # in a piece; with fewer, starting each operation takes longer than running it
 Block = Callable[[Args], Args]
+# Newer ComfyUIs record a block's allocations, and hand the same memory to the next block.
+outliving_a_block = getattr(comfy.model_prefetch, "pause_malloc_graph", nullcontext)
 
 
 class AttentionBypassed(Exception):
@@ -31,18 +34,26 @@ class PiecedBlocks:
     ) -> None:
         self.order, self.contents, self.earlier = order, contents, earlier
         self.started = False
-        self.side_calls = count()
 
-    def run(self, block: Block, args: Args, index: int, total: int) -> Args:
-        """Runs block `index` of `total`. Each piece's result replaces its input."""
+    def run(
+        self, block: Block, args: Args, layers: Module, index: int | None, depth: float
+    ) -> Args:
+        """Each piece's result replaces its input. A side block has no `index`."""
         if not self.started:
-            args = self._start(args)
-        depth = (index + 0.5) / total
-        self.attentions = self.tokens.attentions(args)
+            if index is None:  # another patch has run the blocks before it
+                raise AttentionBypassed
+            with outliving_a_block():
+                args = self._start(args)
+        self.preferred = _preferred_attention(layers, self.order.kind.attention_name)
         banded = [
             BandedAttention(attention, self.order, self.lookups, index, depth)
-            for attention in self.attentions
+            for attention in self.tokens.attentions(args)
         ]
+        with holding_weights(layers, self.like) if len(self.pieces) > 1 else nullcontext():
+            self._run_pieces(block, args, banded)
+        return args
+
+    def _run_pieces(self, block: Block, args: Args, banded: Sequence[BandedAttention]) -> None:
         for n, piece in enumerate(self.pieces):
             comfy.model_management.throw_exception_if_processing_interrupted()
             if banded and banded[0].attention.keys == VIDEO:
@@ -52,7 +63,6 @@ class PiecedBlocks:
             rows, wanted = self.router.call_rows(piece, VIDEO), self.router.rows(VIDEO, piece.cells)
             self.tokens.paste(args, result, rows, wanted, last=not later)
             del result
-        return args
 
     def _start(self, args: Args) -> Args:
         order, self.started = self.order, True
@@ -60,6 +70,7 @@ class PiecedBlocks:
         self.router = Router(
             self.tokens, order.band.window, order.shares, self.contents.prompt_rows()
         )
+        self.like = tree_leaves(args["img"])[0].new_empty(0)
         self.lookups = Lookups(self.router)
         self.pieces = self.router.pieces(
             max(order.piece, FEWEST_TOKENS // self.tokens.pictures.step)
@@ -96,7 +107,7 @@ class PiecedBlocks:
                 untimed = ()
 
     def _call(self, block: Block, args: Args, piece: Piece, tasks: Sequence[Task]) -> Args:
-        override = Override(piece, tasks, self.router, self.earlier)
+        override = Override(piece, tasks, self.router, self.earlier, self.preferred)
         text = Rows.union(self.router.prompt_rows(piece).values())
         piece_args = self.tokens.cut(args, self.router.call_rows(piece, VIDEO), text)
         options = {**args["transformer_options"], OVERRIDE: override}
@@ -105,12 +116,8 @@ class PiecedBlocks:
             raise AttentionBypassed
         return result
 
-    def side_block(self, function: AttentionFunction, *tensors: Tensor, **options: Any) -> Tensor:
-        """The override for blocks that get the whole pass. Each attends to itself, then to text."""
-        if not self.started:
-            raise AttentionBypassed
-        if next(self.side_calls) % 2 == 0:
-            (whole,) = self.router.pieces(len(self.order.shares))
-            banded = BandedAttention(self.attentions[0], self.order, self.lookups, None, 0.0)
-            self.side_override = Override(whole, [Task(banded, Rows())], self.router, self.earlier)
-        return self.side_override(function, *tensors, **options)
+
+def _preferred_attention(block: Module, name: str) -> AttentionFunction | None:
+    """The kernel that a checkpoint asks for. ComfyUI passes over it once there is an override."""
+    choice = getattr(getattr(block, name, None), "comfy_attention", None)
+    return choice and choice.function

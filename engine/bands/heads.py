@@ -18,11 +18,11 @@ MEASURED_QUERIES = 256
 class Heads:
     """Those of one block."""
 
-    far_shares: Tensor
+    far_shares: Sequence[float]
     far: Sequence[int]  # the heads that get the reference
 
 
-def far_shares(queries: Tensor, keys: Tensor, pictures: range) -> Tensor:
+def far_shares(queries: Tensor, keys: Tensor, pictures: range) -> list[float]:
     """Each head's share of attention beyond the narrow band, from [tokens, heads, channels].
 
     `queries` are the pictures', and `pictures` says where those lie among the `keys`.
@@ -35,20 +35,20 @@ def far_shares(queries: Tensor, keys: Tensor, pictures: range) -> Tensor:
         attention = (asking[:, head] @ keys[:, head].float().T).softmax(1)
         by_slot = attention[:, pictures.start : pictures.stop].unflatten(1, (-1, size)).sum(2)
         shares.append((by_slot * is_far).sum(1).mean())
-    return torch.stack(shares).cpu()
+    return torch.stack(shares).tolist()
 
 
-def sorted_heads(shares: Tensor, depth: float) -> Heads:
+def sorted_heads(shares: Sequence[float], depth: float) -> Heads:
     """For a block that is `depth` of the way through the model."""
-    far = (shares > LOOKS_FAR) & (depth > EARLY_BLOCKS)
-    return Heads(shares, far.nonzero().flatten().tolist())
+    far = [head for head, share in enumerate(shares) if share > LOOKS_FAR]
+    return Heads(shares, far if depth > EARLY_BLOCKS else [])
 
 
 def by_width(band: Band, measured: Sequence[Heads]) -> dict[int, list[int]]:
     """The heads that attend to each width of band. The reference stands in for a wide one."""
     far = {head for heads in measured for head in heads.far}
     widths: dict[int, list[int]] = {}
-    for head, share in enumerate(measured[0].far_shares.tolist()):
+    for head, share in enumerate(measured[0].far_shares):
         is_wide = share > LOOKS_BEYOND and head not in far
         widths.setdefault(band.wide if is_wide else band.narrow, []).append(head)
     return widths

@@ -1,5 +1,6 @@
 """Installing the bands for one pass."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -7,13 +8,13 @@ import torch
 from comfy.patcher_extension import WrappersMP
 from comfy_api.torch_helpers.torch_compile import COMPILE_KEY, TORCH_COMPILE_KWARGS
 from torch import Tensor
+from torch.nn import Module
 
 from ..models.tokens import Args, Contents, Tokens
 from .blocks import OVERRIDE, AttentionBypassed, Block, PiecedBlocks
 from .order import COND, PassOrder
+from .stand_ins import embedding_in_pieces, standing_in
 from .wrappers import with_wrapper
-
-PREFETCH = "prefetch_dynamic_vbars"
 
 
 def with_bands(options: dict[str, Any]) -> dict[str, Any]:
@@ -24,24 +25,30 @@ def with_bands(options: dict[str, Any]) -> dict[str, Any]:
     compiling = options.get(TORCH_COMPILE_KWARGS)
     options = with_wrapper(options, WrappersMP.APPLY_MODEL, partial(_attend_in_bands, compiling))
     options["transformer_options"]["wrappers"][WrappersMP.APPLY_MODEL].pop(COMPILE_KEY, None)
-    return with_wrapper(options, WrappersMP.DIFFUSION_MODEL, _without_prefetch)
+    return options
 
 
-def _without_prefetch(executor: Any, *args: Any, **kwargs: Any) -> Any:
-    """Prefetched weights serve one call of their block: each further call adds any LoRA again."""
-    for options in (*args, *kwargs.values()):
-        if isinstance(options, dict) and PREFETCH in options:
-            options[PREFETCH] = False
-    return executor(*args, **kwargs)
-
-
-def _block_names(tokens: type[Tokens], network: Any) -> list[tuple[str, int]]:
-    """The keys under which ComfyUI looks for a block's replacement, in the order of running."""
-    return [
-        (kind, index)
+def _blocks_of(tokens: type[Tokens], network: Module) -> dict[tuple[str, int], Module]:
+    """By the keys under which ComfyUI looks for their replacements, in the order of running."""
+    return {
+        (kind, index): block
         for kind, attribute in tokens.blocks.items()
-        for index in range(len(getattr(network, attribute)))
-    ]
+        for index, block in enumerate(getattr(network, attribute))
+    }
+
+
+def _stand_ins(order: PassOrder, blocks: PiecedBlocks, model: Any) -> dict[str, Callable[..., Any]]:
+    """For the layers that would take a whole pass at once, and that ComfyUI has no hook for."""
+    network, kind = model.diffusion_model, order.kind
+    embed = partial(embedding_in_pieces, order.band.window, model.get_dtype_inference())
+    found: dict[str, Callable[..., Any]] = {
+        name: partial(embed, network.get_submodule(name)) for name in kind.embeddings
+    }
+    for name in kind.side_blocks:
+        for index, layers in enumerate(network.get_submodule(name).children()):
+            in_pieces = partial(blocks.run, layers=layers, index=None, depth=0.0)
+            found[f"{name}.{index}"] = partial(kind.run_side_block, layers, in_pieces)
+    return found
 
 
 def _attend_in_bands(
@@ -60,7 +67,8 @@ def _attend_in_bands(
     model = executor.class_obj
     contents = Contents(model, order.view, sigma, {**conds, "c_crossattn": text}, order.prompts)
     blocks = PiecedBlocks(order, contents, options.get(OVERRIDE))
-    names = _block_names(order.kind, model.diffusion_model)
+    layers = _blocks_of(order.kind, model.diffusion_model)
+    names = list(layers)
     patches = options.get("patches_replace", {})
     theirs, reached = patches.get("dit", {}), set()
 
@@ -71,7 +79,8 @@ def _attend_in_bands(
         block = extra["original_block"]
         if compiling:
             block = torch.compile(block, **compiling)
-        pieced = partial(blocks.run, block, index=index, total=len(names))
+        depth = (index + 0.5) / len(names)
+        pieced = partial(blocks.run, block, layers=layers[names[index]], index=index, depth=depth)
         other = theirs.get(names[index])  # it sees the whole pass, as it would a native clip
         result = other(args, {**extra, "original_block": pieced}) if other else pieced(args)
         order.progress((index + 1) / len(names))
@@ -79,9 +88,8 @@ def _attend_in_bands(
 
     ours = {name: partial(replacement, index) for index, name in enumerate(names)}
     options = {**options, "patches_replace": {**patches, "dit": {**theirs, **ours}}}
-    if order.kind.has_side_blocks:
-        options[OVERRIDE] = blocks.side_block
-    prediction = executor(x, sigma, concat, text, control, options, **conds)
+    with standing_in(model.diffusion_model, _stand_ins(order, blocks, model)):
+        prediction = executor(x, sigma, concat, text, control, options, **conds)
     if not reached and "easycache" not in options:  # a cache may rightly skip the network
         raise AttentionBypassed
     return prediction

@@ -1,7 +1,7 @@
 """Answering the attention calls that a block makes while it runs on one piece."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -35,9 +35,15 @@ class Override:
     """ComfyUI does not say which attention is calling, so each is known by its turn and size."""
 
     def __init__(
-        self, piece: Piece, tasks: Sequence[Task], router: Router, earlier: AttentionFunction | None
+        self,
+        piece: Piece,
+        tasks: Sequence[Task],
+        router: Router,
+        earlier: AttentionFunction | None,  # another node's override
+        preferred: AttentionFunction | None,  # the checkpoint's kernel for self-attention
     ) -> None:
-        self.piece, self.pending, self.router, self.earlier = piece, list(tasks), router, earlier
+        self.piece, self.pending, self.router = piece, list(tasks), router
+        self.earlier, self.preferred = earlier, None if earlier else preferred
         self.stream = VIDEO  # the one that last attended to itself, and so reads the text next
 
     @torch.compiler.disable
@@ -55,6 +61,7 @@ class Override:
         kernel = Kernel(function, heads, options)
         queries, keys, values = map(kernel.by_token, (q, k, v))
         if self._is_next_task(queries, keys):
+            kernel = replace(kernel, function=self.preferred or function)
             return self._across_time(self.pending.pop(0), kernel, queries, keys, values)
         prompts = self.router.prompt_rows(self.piece)
         if len(prompts) > 1 and keys.shape[1] == sum(map(len, prompts.values())):

@@ -7,12 +7,12 @@ import torch
 from torch import Tensor
 
 from ..models.rope import Rope
-from ..paper.fusion import head_weights
+from ..paper.fusion import head_weight
 from ..paper.slices import along
 from ..plan.bands import NARROW
 from ..plan.references import Hold
 from .heads import Heads, far_shares, sorted_heads
-from .kernel import Kernel, of_heads
+from .kernel import Kernel, add_to_heads, of_heads
 
 KEY_LATENTS = 4
 
@@ -80,7 +80,9 @@ def fuse(
             # What moves a whole picture alike, such as its light, is left to the new prompt.
             change -= change.mean(1, keepdim=True) * along(reprompted, change, 0)
         change *= along([hold.weights[slot] for slot in held_slots], change, 0)
-        change *= head_weights(reference.heads.far_shares[far], fusion).to(change)[:, None]
+        change *= along(
+            [head_weight(reference.heads.far_shares[n], fusion) for n in far], change, 2
+        )
         changes.append((within, far, change))
     for within, far, change in changes:  # only now, since each is measured from the band's answer
-        answers[within, :, far] += change
+        add_to_heads(answers[within], far, change)

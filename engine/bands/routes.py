@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from itertools import batched, groupby
 
 from ..models.rows import Rows
-from ..models.tokens import REFERENCES, VIDEO, Attention, Cell, Tokens, Untimed
+from ..models.tokens import REFERENCES, VIDEO, Attention, Cell, Cells, Tokens, Untimed
 from ..plan.bands import band_around
 
 Shares = Mapping[int, float]  # by the index of a prompt
@@ -45,7 +45,8 @@ class Router:
         """`shares` are each slot's, and `prompts` are in the text of cross-attention."""
         self.tokens, self.window, self.shares, self.prompts = tokens, window, shares, prompts
         # Every block asks the same.
-        self.rows, self.prompt_rows = cache(self._rows), cache(self._prompt_rows)
+        self.rows = cache(partial(_rows_of, tokens.streams))
+        self.known_prompts: dict[Piece, dict[int, Rows]] = {}
 
     def pieces(self, size: int) -> list[Piece]:
         """Text and references go with the last slot that they attend to."""
@@ -58,10 +59,6 @@ class Router:
             for slots in batched(range(len(self.shares)), size, strict=False)
         ]
 
-    def _rows(self, stream: int, cells: Sequence[Cell]) -> Rows:
-        places = self.tokens.streams[stream]
-        return Rows.union(places[cell] for cell in cells if cell in places)
-
     def cells_of(self, piece: Piece, stream: int) -> Sequence[Cell]:
         """Any other stream is small, and goes whole with every piece."""
         return piece.cells if stream == VIDEO else tuple(self.tokens.streams[stream])
@@ -71,10 +68,12 @@ class Router:
         rows = self.rows(stream, self.cells_of(piece, stream))
         return rows | self.tokens.filler if stream == VIDEO else rows
 
-    def _prompt_rows(self, piece: Piece) -> dict[int, Rows]:
-        streams = range(len(self.tokens.streams))
-        cells = [cell for stream in streams for cell in self.cells_of(piece, stream)]
-        return {prompt: self.prompts[prompt] for prompt in self.prompts_of(cells)}
+    def prompt_rows(self, piece: Piece) -> dict[int, Rows]:
+        if piece not in self.known_prompts:
+            streams = range(len(self.tokens.streams))
+            cells = [cell for stream in streams for cell in self.cells_of(piece, stream)]
+            self.known_prompts[piece] = {n: self.prompts[n] for n in self.prompts_of(cells)}
+        return self.known_prompts[piece]
 
     def readers(self, piece: Piece, stream: int, prompt: int) -> dict[float, Rows]:
         """The rows of a call that read `prompt`, by their share of it."""
@@ -134,3 +133,8 @@ class Router:
         """Text and references attend to the first window of their slots, as in a native clip."""
         reading = (n for n, shares in enumerate(self.shares) if cell.prompt in (None, *shares))
         return tuple(reading)[: self.window]
+
+
+def _rows_of(streams: Sequence[Cells], stream: int, cells: Sequence[Cell]) -> Rows:
+    places = streams[stream]
+    return Rows.union(places[cell] for cell in cells if cell in places)

@@ -118,10 +118,6 @@ class LTXTokens(Tokens):
         return Rope.of(matrices[0], rows, split_halves)
 
     @override
-    def begin(self, args: Args) -> Args:
-        return args
-
-    @override
     def attentions(self, args: Args) -> list[Attention]:
         return [Attention(self.rope)]
 

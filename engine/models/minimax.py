@@ -178,10 +178,6 @@ class MiniMaxTokens(Tokens):
         self.rope = Rope.of(positions[0], self.pictures, split_halves=True)
 
     @override
-    def begin(self, args: Args) -> Args:
-        return args
-
-    @override
     def attentions(self, args: Args) -> list[Attention]:
         return [Attention(self.rope)]
 

@@ -1,11 +1,12 @@
 """What a family says about its transformer blocks, so that they can attend in bands.
 
 That is where each token is in time, which rotary positions it has, and how to call a block
+InPieces = Callable[[Callable[[Args], Args], Args], Args]  # runs a block on its arguments
 on some of its tokens.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any, ClassVar
@@ -13,12 +14,14 @@ from typing import Any, ClassVar
 import comfy.utils
 import torch
 from torch import Tensor
+from torch.nn import Module
 
 from .rope import Rope
 from .rows import Rows
 from .view import View
 
 Args = dict[str, Any]  # what ComfyUI hands to a patch that replaces a block
+InPieces = Callable[[Callable[[Args], Args], Args], Args]  # runs a block on its arguments
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,8 @@ class Tokens(ABC):
     blocks: ClassVar[Mapping[str, str]]  # each kind of block → the network's list of them
     attention_name: ClassVar[str]  # of a block's self-attention module
     text_keys: ClassVar[tuple[str, ...]] = ()  # conds that describe the text, besides the usual
-    has_side_blocks: ClassVar[bool] = False  # blocks that ComfyUI offers no way to replace
+    embeddings: ClassVar[tuple[str, ...]] = ()  # layers that embed patches in float32
+    side_blocks: ClassVar[tuple[str, ...]] = ()  # lists of blocks that ComfyUI cannot replace
 
     streams: Sequence[Cells]  # blocks run on pieces of the first, each with all of the others
     pictures: range  # the first row of each slot's picture; its step is the size of one
@@ -95,12 +99,17 @@ class Tokens(ABC):
         return Rows.between(start + slots.start * size, start + slots.stop * size)
 
     def begin(self, args: Args) -> Args:
-        """The first block's `args`, with hidden states that may be written to."""
-        return {**args, "img": args["img"].clone(memory_format=torch.contiguous_format)}
+        """The first block's `args`. The pieces' results are written into its hidden states."""
+        return args
 
     def paste(self, args: Args, result: Args, rows: Rows, wanted: Rows, last: bool) -> None:
         """Copies the `wanted` part of a block's result on `rows` into `args`."""
         wanted.put(args["img"], rows.locate(wanted), result["img"], 1)
+
+    @classmethod
+    def run_side_block(cls, block: Module, in_pieces: InPieces, *args: Any, **kwargs: Any) -> Any:
+        """As `block(*args, **kwargs)`, for a family that has `side_blocks`."""
+        raise NotImplementedError
 
     @classmethod
     def join(cls, prompts: Sequence[Mapping[str, Any]]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, override
 import torch
 from comfy.latent_formats import Wan21, Wan22
 from torch import Tensor
+from torch.nn import Module
 
 from ..paper.slices import take
 from . import rules
@@ -15,7 +16,7 @@ from .family import CAUSAL_4, Cond, Family, masked_in
 from .rope import Rope
 from .rows import Rows
 from .rules import Rule, Timed, whole
-from .tokens import REFERENCES, Args, Attention, Contents, Tokens, cells, in_turn, patches
+from .tokens import REFERENCES, Args, Attention, Contents, InPieces, Tokens, cells, in_turn, patches
 from .view import View
 
 BLANK_ROUNDING = 0.02  # a control may be stored in half precision
@@ -121,6 +122,7 @@ class WanTokens(Tokens):
 
     blocks: ClassVar = {"double_block": "blocks"}
     attention_name = "self_attn"
+    embeddings: ClassVar[tuple[str, ...]] = ("patch_embedding",)
 
     def __init__(self, contents: Contents, args: Args) -> None:
         patch = contents.model.diffusion_model.patch_size
@@ -166,10 +168,45 @@ class WanTokens(Tokens):
 
 
 class VaceTokens(WanTokens):
-    has_side_blocks = True
+    """A side block takes the control's tokens on, and answers with what the video is to add."""
+
+    embeddings = ("patch_embedding", "vace_patch_embedding")
+    side_blocks = ("vace_blocks",)
+
+    @override
+    def begin(self, args: Args) -> Args:
+        """The first side block needs the video's tokens as they were."""
+        return {**args, "img": args["img"].clone()}
+
+    @classmethod
+    @override
+    def run_side_block(cls, block: Module, in_pieces: InPieces, *args: Any, **kwargs: Any) -> Any:
+        names = {"video": "x", "vec": "e", "pe": "freqs", "txt": "context"}
+        names["transformer_options"] = "transformer_options"
+
+        def on_piece(piece: Args) -> Args:
+            given = {keyword: piece[name] for name, keyword in names.items()}
+            return dict(zip(("added", "img"), block(piece["img"], **kwargs | given), strict=True))
+
+        (control,) = args
+        whole = {name: kwargs[keyword] for name, keyword in names.items()}
+        result = in_pieces(on_piece, whole | {"img": control, "added": torch.empty_like(control)})
+        return result["added"], result["img"]
+
+    @override
+    def cut(self, args: Args, rows: Rows, text: Rows) -> Args:
+        video = {"video": rows.take(args["video"], 1)} if "video" in args else {}
+        return super().cut(args, rows, text) | video
+
+    @override
+    def paste(self, args: Args, result: Args, rows: Rows, wanted: Rows, last: bool) -> None:
+        for name, tokens in result.items():
+            wanted.put(args[name], rows.locate(wanted), tokens, 1)
 
 
 class ScailTokens(WanTokens):
+    embeddings = ("patch_embedding", "patch_embedding_pose")
+
     @override
     def _pose(self, contents: Contents, patch: Sequence[int]) -> tuple[int, int]:
         pose = contents.conds.get("pose_latents")
@@ -209,7 +246,6 @@ FAMILIES = {
         given=_vace_given,
         controlled=_vace_controlled,
         tokens=VaceTokens,
-        pass_windows=2,  # its side blocks take a whole pass at once
     ),
     "WAN21_Camera": _wan("Fun camera", 81, 16, {"camera_conditions": Timed(2)}),
     "WAN21_HuMo": _wan(

@@ -33,10 +33,10 @@ def cosine(level: float, exponent: float) -> float:
     return (0.5 * (1 + math.cos(math.pi * (1 - level)))) ** exponent
 
 
-def head_weights(far_shares: Tensor, fusion: float) -> Tensor:
-    """Eq. 8's c for attention heads that give `far_shares` of their attention to distant latents.
+def head_weight(far_share: float, fusion: float) -> float:
+    """Eq. 8's c for an attention head that gives `far_share` of its attention to distant latents.
 
     At a `fusion` of one half, the global path gets just that share. Any other multiplies its odds.
     """
-    wanted = fusion * far_shares
-    return wanted / (wanted + (1 - fusion) * (1 - far_shares))
+    wanted = fusion * far_share
+    return wanted / (wanted + (1 - fusion) * (1 - far_share))

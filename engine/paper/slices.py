@@ -31,7 +31,7 @@ def lengthened(tensor: Tensor, length: int, axis: int) -> Tensor:
 def along(values: Sequence[float], like: Tensor, axis: int) -> Tensor:
     """One value per time, shaped to broadcast against `like`."""
     shape = (-1,) + (1,) * (like.ndim - axis - 1)
-    return torch.tensor(values, device=like.device, dtype=like.dtype).view(shape)
+    return torch.tensor(values, dtype=like.dtype).view(shape).to(like.device, non_blocking=True)
 
 
 def add_at(

@@ -27,6 +27,7 @@ class Tie(Enum):
     """Which end of a loop follows the other."""
 
     FIRST = "the first latent is held between its two neighbours on the ring"
+    SECOND = "the first latent is the model's, and moves as fusing has moved the second"
     LAST = "the last latent is held at the first, which is given"
 
 
@@ -183,8 +184,10 @@ class Plan:
         The last steps are the model's, to make a proper latent of whichever was tied.
         """
         last_step = self.levels[-1] == 0 and level <= self.levels[-2]
-        if not (self.geometry.loop and self.geometry.causal) or level < LOOP_RELEASE or last_step:
+        if not (self.geometry.loop and self.geometry.causal):
             return None
+        if level < LOOP_RELEASE or last_step:
+            return Tie.SECOND if self.band and self.job.given.isdisjoint((0, 1)) else None
         if 0 not in self.job.given:
             return Tie.FIRST
         return None if self.job.length - 1 in self.job.given else Tie.LAST

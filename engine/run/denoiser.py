@@ -56,16 +56,18 @@ class Denoiser:
                 progress(position, None)
                 yield call, [prediction[n] for n in wanted]
 
-        pending = answers()
+        pending, openings = answers(), dict[int, Tensor]()
         for call, predictions in islice(pending, len(windows)):
             for n, prediction in zip(wanted, predictions, strict=True):
                 local.add(outputs[n], call, prediction)
+                if step.tie is Tie.SECOND and call.latents[:2] == (0, 1):
+                    openings[n] = self._videos(call, [prediction])[0][:, :, :2].clone()
         if step.clips:
-            dilated = ((call, self._clips(call, each)) for call, each in pending)
+            dilated = ((call, self._videos(call, each)) for call, each in pending)
             videos = [self.layout.video(outputs[n]) for n in wanted]
             self.fuse(videos, dilated, step.fusion)
         for n in wanted:
-            self._tie(self.layout.video(outputs[n]), step.tie)
+            self._tie(self.layout.video(outputs[n]), step.tie, openings.get(n))
             self.layout.close_loop(outputs[n])
         return outputs
 
@@ -90,14 +92,17 @@ class Denoiser:
         shares = [share if latent in kept else 1.0 for latent in range(x.shape[2])]
         return self.known.lerp(x, along(shares, x, 2))
 
-    def _tie(self, video: Tensor, tie: Tie | None) -> None:
+    def _tie(self, video: Tensor, tie: Tie | None, opening: Tensor | None) -> None:
+        """`opening` is the first two latents, as the pass that begins with them has made them."""
         if tie is Tie.FIRST:
             video[:, :, 0] = (video[:, :, -1] + video[:, :, 1]) / 2
+        elif opening is not None:
+            video[:, :, 0] = video[:, :, 1] + opening[:, :, 0] - opening[:, :, 1]
         elif tie is Tie.LAST:
             given = self.known if self.first_is_kept else video
             video[:, :, -1] = given[:, :, 0]
 
-    def _clips(self, call: Call, branches: Sequence[Sequence[Tensor]]) -> list[Tensor]:
-        """A dilated call's video in each branch. Its references, guides and sound are dropped."""
+    def _videos(self, call: Call, branches: Sequence[Sequence[Tensor]]) -> list[Tensor]:
+        """A call's video in each branch. Its references, guides and sound are dropped."""
         videos = (self.layout.as_video(streams[0]) for streams in branches)
         return [video.narrow(2, self.layout.references, len(call.latents)) for video in videos]

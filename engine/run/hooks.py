@@ -78,7 +78,7 @@ def sample(
         run.replay.require_room(run.plan, len(sigmas) - 1, guider, start.latent)
     callback = _watching(run, inputs, callback)
     noise, sampler = with_hybrid_noise(run.plan, layout, start.noise, sampler)
-    start = replace(start, noise=noise)
+    start = start.with_noise(noise)
     if run.guidance:
         sampler, sigmas = run.guidance.sampler(sampler), run.guidance.respaced(sigmas)
 
@@ -133,12 +133,14 @@ def _keeping_clean(start: Start, proceed: Callable[[Start], Tensor]) -> Tensor:
     """What a mask keeps goes from sampler to sampler clean, and returns bit for bit.
 
     ComfyUI would hand it on noisy, and the next sampler would keep that. So a later sampler noises
-    it afresh.
+    it again, with the first one's noise if that came along.
     """
     assert start.mask is not None
     kept, noise = start.mask == 0, start.noise
     if not noise.any():
-        drawn = torch.randn(noise.shape, generator=torch.Generator().manual_seed(0))
+        drawn = start.history.noise
+        if drawn is None or drawn.shape != noise.shape:
+            drawn = torch.randn(noise.shape, generator=torch.Generator().manual_seed(0))
         noise = drawn.to(noise) * kept.to(noise.device)
     result = proceed(replace(start, noise=noise))
     return torch.where(kept.to(result.device), start.latent.to(result), result)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
-import comfy.conds
+import comfy.model_management
 import comfy.samplers
 from torch import Tensor
 
@@ -36,6 +36,12 @@ class Needs:
 
 def _video_values(cond: Cond) -> int:
     return sum(tensor.numel() for tensor in tensors_in(cond) if tensor.ndim >= 5)
+
+
+def _is_video(value: object) -> bool:
+    """A tensor that spans the video, or a list of them."""
+    first = value[0] if isinstance(value, list) and value else value
+    return isinstance(first, Tensor) and first.ndim >= 5
 
 
 class Memory:
@@ -106,7 +112,11 @@ class Memory:
     def add_held_back(
         self, guider: Any, noise: Tensor, latent: Tensor, mask: Tensor | None, seed: int
     ) -> None:
-        """Builds the other prompts one at a time, and keeps only what is new in each."""
+        """Builds only the text of the other prompts. The rest of each is the first's."""
+        family, shapes = self.layout.family, self.layout.shapes
+        if family.axis and len(shapes) == 1:
+            noise, latent = noise[:, :, :1], latent[:, :, :1]
+            mask = None if mask is None else mask[:, :, :1]
         build = partial(
             comfy.samplers.process_conds,
             guider.inner_model,
@@ -115,13 +125,16 @@ class Memory:
             latent_image=latent,
             denoise_mask=mask,
             seed=seed,
-            latent_shapes=self.layout.shapes,
+            latent_shapes=shapes,
         )
+        textual = spans.textual_keys(family)
         for name, entries in self.held_back.items():
-            first = guider.conds[name][0]["model_conds"]
+            first = guider.conds[name][0]
+            shared = {key: value for key, value in first.items() if key not in textual}
+            model_conds = {k: v for k, v in first["model_conds"].items() if k not in textual}
             for cond in entries:
-                (built,) = build({name: [cond]})[name]
-                for key, value in built["model_conds"].items():
-                    if key in first and comfy.conds.is_equal(value.cond, first[key].cond):
-                        built["model_conds"][key] = first[key]
-                guider.conds[name].append(built)
+                comfy.model_management.throw_exception_if_processing_interrupted()
+                bare = {key: v for key, v in cond.items() if not (_is_video(v) or key == "mask")}
+                (built,) = build({name: [bare]})[name]
+                text = {k: v for k, v in built["model_conds"].items() if not _is_video(v.cond)}
+                guider.conds[name].append(built | shared | {"model_conds": model_conds | text})

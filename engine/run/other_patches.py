@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from comfy.patcher_extension import WrappersMP
+from comfy.patcher_extension import CallbacksMP, WrappersMP
 
 from ..models.family import Cond, Family
 from ..models.layout import Layout
@@ -16,6 +16,7 @@ from .conds import host_window
 
 Options = dict[str, Any]
 PER_CALL_WRAPPERS = (WrappersMP.CALC_COND_BATCH, WrappersMP.APPLY_MODEL, WrappersMP.DIFFUSION_MODEL)
+SPARSE_ATTENTION = "block_sparse_attention"  # the key of that stock node's callbacks
 
 
 def refuse_context_windows(options: Options) -> None:
@@ -81,6 +82,8 @@ def obstacle_to_bands(patcher: Any, family: Family) -> str | None:
     """A patch that would take a pass of several windows for one clip, or a piece for the whole."""
     if family.tokens is None:
         return None
+    if patcher.get_callbacks(CallbacksMP.ON_PREPARE_STATE, SPARSE_ATTENTION):
+        return "Model Sparse Attention works only on whole windows, and no reference clip is used"
     patches = patcher.model_options["transformer_options"].get("patches", {})
     if kinds := sorted(kind for kind, own in patches.items() if own):
         return f"another node has patched the model's blocks ({', '.join(kinds)})"

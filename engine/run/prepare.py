@@ -109,8 +109,8 @@ def _job(
     guidance, family, mask = settings.guidance, layout.family, start.mask
     # A mask function, as in Differential Diffusion, may free latents that the mask keeps.
     free = layout.free(None if "denoise_mask_function" in patcher.model_options else mask)
-    every_cond = all_conds(conds)
-    fps = rate_of(every_cond, start, layout)
+    every_cond = spans.distinct_but_for_text(all_conds(conds), family)
+    fps = rate_of(all_conds(conds), start, layout)
     shown = tuple(own.latent for own in keyframes)
     model_sampling = patcher.get_model_object("model_sampling")
     remaining = schedule.remaining(model_sampling, sigmas[schedule.unpadded(sigmas)])

@@ -1,6 +1,7 @@
 """The state of one run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -40,6 +41,7 @@ class Run:
         self.memory = Memory(plan, layout)
         self.needs = self.memory.needs(self.model, patcher.model_size(), inputs.conds)
         self.denoiser: Denoiser | None = None
+        self.local: LocalExecutor | None = None
         self.replay: Replay | None = None
         self.guidance: SourceGuidance | None = None
         if plan.settings.guidance:
@@ -61,13 +63,21 @@ class Run:
         self.guider, self.latent, self.mask = guider, latent, mask
         self.skipper = StepSkipper(self.plan, guider)
         self.memory.add_held_back(guider, noise, latent, mask, extra.get("seed"))
-        with self.team.current:  # its threads end before ComfyUI cleans the model up
+        with self.team.current, self._releasing():  # before ComfyUI cleans the model up
             self._follow_plan()
             if self.guidance:
                 self.guidance.start(sigmas, noise, latent, mask)
             if self.plan.references:
                 self._make_references(ClipSampler(guider, self.layout, extra, noise, mask))
             return executor(guider, sigmas, extra, callback, noise, latent, mask, *args)
+
+    @contextmanager
+    def _releasing(self) -> Iterator[None]:
+        """The references hold options that hold this run, so their keys would wait for Python."""
+        try:
+            yield
+        finally:
+            self.denoiser = self.local = None
 
     def _follow_plan(self) -> None:
         if self.plan.splits:
@@ -98,7 +108,7 @@ class Run:
         self.plan = make_plan(asked, replace(self.plan.job, obstacle=obstacle))
 
     def _make_references(self, sampler: ClipSampler) -> None:
-        assert self.denoiser
+        assert self.denoiser and self.local
         latent = self.guidance.source if self.guidance else self.latent
         maker = ReferenceMaker(sampler, self.denoiser, self.local, latent)
         if not maker.fits(self.noised_clips):

@@ -37,6 +37,11 @@ class Start:
     fps: float | None = None  # as typed into Extend or Redo, or that of the latent's video
     history: History = field(default_factory=History)
 
+    def with_noise(self, noise: Tensor) -> Start:
+        """A sampler that adds none keeps an earlier one's on record."""
+        history = replace(self.history, noise=noise) if noise.any() else self.history
+        return replace(self, noise=noise, history=history)
+
 
 def received(start: Start, layout: Layout, first_level: float) -> Start:
     job = history_of(start.latent, layout.length + layout.repeats)
@@ -84,6 +89,7 @@ def handed_on(
             history,
             redraws=start.redraws,
             ranges_served=start.ranges_served,
+            noise=None if start.mask is None else start.history.noise,
             noised_clips=noised_clips,
         )
     return Marked.of(result, history)

@@ -66,6 +66,12 @@ def differ_only_in_text(conds: Sequence[Cond], family: Family) -> bool:
     return all(_same(own, first) for own in others)
 
 
+def distinct_but_for_text(conds: Sequence[Cond], family: Family) -> list[Cond]:
+    """One of each set of `conds` that hold the very same pictures and controls."""
+    textual = textual_keys(family)
+    return list({tuple(map(id, _without(textual, cond).values())): cond for cond in conds}.values())
+
+
 def _without(keys: set[str], cond: Cond) -> Cond:
     return {key: value for key, value in cond.items() if key not in keys}
 

@@ -26,6 +26,7 @@ class History:
     # What a sampler that goes on from leftover noise cannot see about its job.
     redraws: bool = False
     ranges_served: bool = False
+    noise: Tensor | None = field(default=None, compare=False)  # that kept latents were shown in
     noised_clips: dict[str, Tensor] = field(default_factory=dict, compare=False)  # its references
 
     def period(self, video: Tensor) -> int:

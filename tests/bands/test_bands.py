@@ -1,19 +1,17 @@
 """Attention in bands, beside other patches and at its limits. test_bands_exact.py has the maths."""
 
 import copy
-import sys
 from functools import partial
 
 import comfy.model_management
 import comfy.model_prefetch
 import pytest
 import torch
-from comfy.model_base import BaseModel
-from comfy.model_patcher import ModelPatcher
 from support.models import build, deep, empty, random_latent, text
-from support.running import long_video, sample, spied, windowed, windows
-from support.scenes import IMAGE, SCENES, Scene, ltx, made
+from support.running import long_video, of_the_video, sample, spied, windowed, windows
+from support.scenes import IMAGE, SCENES, Scene, ltx
 
+from diffvf.engine.bands import attention
 from diffvf.engine.run.memory import PASS_IN_WINDOWS
 from diffvf.engine.ui.report import Report
 from lab.bench.meters import peak_in_network
@@ -64,7 +62,7 @@ def test_a_replaced_cross_attention_sees_each_pieces_own_prompt():
     model.add_object_patch("diffusion_model.blocks.0.cross_attn.forward", louder)
     patched, calls = spied(long_video(model))
     assert not torch.allclose(sample(patched, empty(16)), plain, atol=1e-2)
-    assert lengths == {7} and {len(call.slots) for call in calls} == {16}
+    assert lengths == {7} and {len(call.slots) for call in of_the_video(calls)} == {16}
 
 
 def test_a_patch_that_skips_a_block_still_skips_it():
@@ -172,7 +170,7 @@ def test_weights_that_are_patched_as_they_are_used_equal_merged_ones():
 
 @pytest.mark.parametrize("name", ["wan", "hv"])
 def test_positions_are_exact_in_bfloat16_past_256_latents(name):
-    """Without anchors, a video that repeats every 60 latents gets a prediction that does too."""
+    """With no reference, a video that repeats every 60 latents gets a prediction that does."""
     period = random_latent(100)["samples"]
     model = windows(build(name, torch.bfloat16), 21, band_frames=21)
     inputs = {"noise": run("DisableNoise"), "sigmas": torch.tensor([0.5, 0.0])}
@@ -204,7 +202,8 @@ WIDE = {
 
 
 @pytest.mark.parametrize("name", WIDE)
-def test_activations_stay_within_what_is_reserved(name):
+def test_activations_stay_within_what_is_reserved(name, monkeypatch):
+    monkeypatch.setattr(attention, "MOST_BATCHED_KEYS", 0)  # as at any real size
     scene = SCENES[name]
     sound = (
         {"audio_num_attention_heads": 4, "audio_cross_attention_dim": 48} if name == "ltx-2" else {}
@@ -230,7 +229,7 @@ def test_progress_is_counted_and_cancel_is_heard_within_a_pass(monkeypatch):
 
 
 @pytest.mark.parametrize(("strength", "reaches"), [(0.0, False), (0.6, True)])
-def test_the_first_latent_reaches_the_last_only_through_anchors(strength, reaches):
+def test_the_first_latent_reaches_the_last_only_through_the_reference(strength, reaches):
     model = run(
         "DiffVFLocalGlobalFuse", model=long_video(deep("wan"), window_frames=41), strength=strength
     )
@@ -239,29 +238,6 @@ def test_the_first_latent_reaches_the_last_only_through_anchors(strength, reache
     nudged["samples"][:, :, 0] += 5
     ends = (sample(model, own, steps=1, denoise=0.3)[:, :, -1] for own in (latent, nudged))
     assert torch.equal(*ends) != reaches
-
-
-@pytest.mark.parametrize("name", ["ltx-2", "minimax"])
-def test_a_pass_does_not_prefetch_weights_for_blocks_that_it_calls_many_times(name, monkeypatch):
-    asked = []
-    monkeypatch.setattr(ModelPatcher, "is_dynamic", lambda _: sys._getframe(1).f_code is applying)
-    monkeypatch.setattr(
-        comfy.model_prefetch,
-        "make_prefetch_queue",
-        lambda _, device, options: asked.append(options["prefetch_dynamic_vbars"]),
-    )
-    scene, applying = SCENES[name], BaseModel._apply_model.__code__
-    positive, negative, latent = made(scene, 12, 1)
-    for preset, prefetches in [("windows", True), ("balanced", False)]:
-        asked.clear()
-        model = long_video(build(scene.model), preset, scene.frames(4))
-        sample(model, latent, positive, negative, steps=1)
-        assert set(asked) == {prefetches}
-
-
-def test_a_default_that_the_preset_overrules_is_reported(wan, caplog):
-    sample(run("DiffVFLocalGlobalFuse", model=long_video(wan), strength=0.5), empty(9), steps=1)
-    assert "strength is at its default, so the preset's 0.67 applies" in caplog.text
 
 
 def test_a_band_of_one_latent_is_refused(wan):

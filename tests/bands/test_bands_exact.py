@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from statistics import mean
 
 import pytest
 import torch
@@ -16,7 +17,7 @@ from diffvf.engine.bands import attention, heads, reference
 from diffvf.engine.plan import planning
 from diffvf.engine.plan.bands import Band
 from diffvf.engine.run.clip_sampler import READING_LEVEL
-from diffvf.engine.run.executors import local
+from diffvf.engine.run.executors import pieces
 from lab.host import run
 
 LENGTH, WINDOW, TEXT = 12, 7, 7
@@ -165,7 +166,7 @@ def test_each_kind_of_head_equals_it(name, limits, plans, monkeypatch):
                 reference, "sorted_heads", lambda *given: seen.append(given[0]) or sort(*given)
             )
             one_step(banded(name)[0], SCENES[name])
-        limits = (float(seen[0].mean()) - 1e-4, float(seen[-1].mean()) - 1e-4)
+        limits = (mean(seen[0]) - 1e-4, mean(seen[-1]) - 1e-4)
     monkeypatch.setattr(heads, "LOOKS_BEYOND", limits[0])
     monkeypatch.setattr(heads, "LOOKS_FAR", limits[1])
     scene, (model, clips) = SCENES[name], banded(name)
@@ -214,7 +215,7 @@ def test_each_latent_reads_its_own_prompt_within_the_one_pass(name, plans, monke
 def test_a_band_that_covers_the_video_equals_the_stock_model(name, monkeypatch):
     scene = SCENES[name]
     monkeypatch.setattr(planning, "band_of", lambda *_: Band(LENGTH, LENGTH))
-    monkeypatch.setattr(local, "PIECE_SHARE", 0.3)
+    monkeypatch.setattr(pieces, "PIECE_SHARE", 0.3)
     model = windows(deep(scene.model), scene.frames(WINDOW), band_frames=scene.frames(WINDOW))
     assert_same(one_step(model, scene), one_step(deep(scene.model), scene))
 
@@ -224,7 +225,7 @@ def test_the_sizes_of_pieces_and_of_batches_change_nothing(name, monkeypatch):
     scene, results = SCENES[name], []
     monkeypatch.setattr(heads, "LOOKS_FAR", 0.1)
     for share, keys in ((100, 10**6), (0.01, 10**6), (0.4, 100), (100, 0)):
-        monkeypatch.setattr(local, "PIECE_SHARE", share)
+        monkeypatch.setattr(pieces, "PIECE_SHARE", share)
         monkeypatch.setattr(attention, "MOST_BATCHED_KEYS", keys)
         model = long_video(deep(scene.model), window_frames=scene.frames(WINDOW), loop=True)
         results.append(scene.sample(lambda _, model=model: model, 37))

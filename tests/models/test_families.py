@@ -146,13 +146,14 @@ def test_references_and_guides_keep_their_own_noise_and_stay_out_of_the_video(na
     def marks_extras(call):
         extras = [slot not in video for slot in call.slots]
         originals = [slot for slot in call.slots if slot not in video]
-        assert torch.equal(call.x[:, :, extras], whole.x[:, :, originals])
+        if call.is_pass:  # a reference clip has noise of its own
+            assert torch.equal(call.x[:, :, extras], whole.x[:, :, originals])
         return torch.tensor(extras).view(-1, 1, 1).expand_as(call.x) * 100.0
 
     patched = dilated(long_video(tiny(scene.model), window_frames=scene.frames(5)))
     model, calls = spied(patched, marks_extras)
     result = model.model.process_latent_in(scene.sample(lambda _: model))
-    assert all(len(call.slots) > 5 for call in calls)
+    assert calls[-1].is_pass and all(len(call.slots) > 5 for call in calls)
     assert result[:, :, video].abs().max() < 1e-3
 
 

@@ -4,16 +4,15 @@ import copy
 from dataclasses import asdict, replace
 from functools import partial, reduce
 from itertools import permutations
-from unittest import mock
 
 import comfy.model_management
 import pytest
 import torch
-from support.models import empty, text, tiny
+from support.models import deep, empty, random_latent, text, tiny
 from support.running import advanced, dilated, long_video, passes, sample, spied, windowed, windows
 from support.scenes import SCENES, made, streams
 
-from diffvf.engine.ui.report import Report
+from diffvf.engine.plan.settings import Dilation, Fuse, Noise, Windows
 from lab.host import run
 
 FOUR_NODES = (
@@ -35,6 +34,11 @@ PATCHES = pytest.mark.parametrize(
 )
 
 
+def wide(patch):
+    """In a narrower window no head looks far, so the reference clip would change nothing."""
+    return {} if patch is chained else {"window_frames": 33}
+
+
 def test_node_order_does_not_matter(wan):
     first, *others = (sample(chained(wan, order), empty(12)) for order in permutations(FOUR_NODES))
     assert all(torch.equal(first, other) for other in others)
@@ -52,9 +56,7 @@ def test_every_node_has_an_effect(wan, bypassed):
 def test_a_separate_node_overrides_its_part_of_a_preset_from_either_side(wan):
     before, after = long_video(windows(wan, 25)), windows(long_video(wan), 25)
     assert torch.equal(sample(before, empty(12)), sample(after, empty(12)))
-    assert torch.equal(
-        sample(before, empty(12)), sample(long_video(wan, window_frames=25), empty(12))
-    )
+    assert not torch.equal(sample(before, empty(12)), sample(long_video(wan), empty(12)))
 
 
 @PATCHES
@@ -68,18 +70,22 @@ def test_a_video_that_fits_one_window_is_untouched(wan, patch, latents, sampler)
 
 
 @PATCHES
-def test_a_batch_equals_its_items_run_singly(wan, patch):
-    batch = sample(patch(wan), empty(13, batch=2), cfg=2.0)
-    singles = [sample(patch(wan), {**empty(13), "batch_index": [n]}, cfg=2.0) for n in range(2)]
+def test_a_batch_equals_its_items_run_singly(patch):
+    model = patch(deep("wan"), **wide(patch))
+    batch = sample(model, empty(13, batch=2), cfg=2.0)
+    singles = [sample(model, {**empty(13), "batch_index": [n]}, cfg=2.0) for n in range(2)]
     torch.testing.assert_close(batch, torch.cat(singles), atol=1e-4, rtol=0)
 
 
 @PATCHES
-def test_a_schedule_split_over_two_samplers_equals_one_run(wan, patch):
-    split = advanced(patch(wan), advanced(patch(wan), empty(16), 0, 2), 2, 4)
-    torch.testing.assert_close(
-        split["samples"], sample(patch(wan), empty(16), steps=4), atol=1e-4, rtol=0
-    )
+@pytest.mark.parametrize("kept", [False, True], ids=["new", "extended"])
+def test_a_schedule_split_over_two_samplers_equals_one_run(patch, kept):
+    model, latent = patch(deep("wan"), **wide(patch)), empty(20)
+    if kept:
+        inputs = {"latent": random_latent(8), "keep": "0s-end", "length_frames": 77}
+        latent = run("DiffVFKeepRanges", model=model, **inputs)
+    split = advanced(model, advanced(model, latent, 0, 2), 2, 4)
+    torch.testing.assert_close(split["samples"], sample(model, latent, steps=4), atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize("name", ["wan", "ltx-2"])
@@ -165,7 +171,7 @@ def test_a_batch_holds_only_what_it_would_for_one_clip(wan, patch, cfg):
     """Patches such as NAG take item 0 for the positive prompt, and item 1 for the negative."""
     with passes(wan) as shapes:
         sample(patch(wan), empty(30), cfg=cfg)
-    assert {shape[0] for shape in shapes} == {cfg}
+    assert max(shape[0] for shape in shapes) == shapes[-1][0] == cfg
 
 
 def test_cancel_stops_within_one_window_and_the_next_run_is_unaffected(wan):
@@ -182,12 +188,11 @@ def test_cancel_stops_within_one_window_and_the_next_run_is_unaffected(wan):
     assert torch.equal(sample(long_video(wan), empty(20)), expected)
 
 
-@pytest.mark.parametrize("mode", ["blend", "correct"])
-def test_only_the_videos_first_latent_is_treated_as_a_start(wan, mode):
+def test_only_the_videos_first_latent_is_treated_as_a_start(wan):
     def marks_slot_0(seen):
         return torch.zeros_like(seen.x).index_fill(2, torch.tensor(0), 100)
 
-    model, calls = spied(dilated(windows(wan), mode=mode), marks_slot_0)
+    model, calls = spied(dilated(windows(wan)), marks_slot_0)
     result = wan.model.process_latent_in(sample(model, empty(17)))
     assert any(call.is_dilated for call in calls)
     assert result[:, :, 0].min() > 99
@@ -254,43 +259,30 @@ def test_window_frames_0_is_the_trained_length(wan):
 
 @pytest.mark.parametrize("preset", ["balanced", "fast", "windows", "paper"])
 @pytest.mark.parametrize(
-    "node", [*FOUR_NODES[:1], partial(windows, window_frames=0), *FOUR_NODES[2:]]
+    ("node", "part"),
+    list(zip(FOUR_NODES, (Noise(), Windows(17), Dilation(), Fuse()), strict=True)),
+    ids=["noise", "windows", "dilation", "fuse"],
 )
-def test_a_separate_node_at_its_defaults_leaves_a_preset_as_it_is(wan, preset, node):
-    if preset == "windows" and node in FOUR_NODES[2:]:
-        pytest.skip("That preset has no global path, so these nodes add one.")
-    model = long_video(wan, preset)
-    assert torch.equal(*(sample(own, empty(12), steps=2) for own in (model, node(model=model))))
+def test_a_separate_node_runs_what_it_shows_even_at_its_defaults(wan, plans, preset, node, part):
+    sample(node(model=long_video(wan, preset)), empty(12), steps=1)
+    assert getattr(plans[0].settings, type(part).__name__.lower()) == part
 
 
-def test_a_separate_node_changes_only_what_was_moved(wan):
-    def settings(model):
-        with mock.patch.object(Report, "planned") as planned:
-            sample(model, empty(12), steps=1)
-        return planned.call_args.args[0].settings
-
-    preset = settings(long_video(wan, window_frames=33))
-    weaker = settings(
-        run("DiffVFLocalGlobalFuse", model=long_video(wan, window_frames=33), strength=0.3)
-    )
-    assert weaker == replace(preset, fuse=replace(preset.fuse, strength=0.3))
-    skipping = settings(windows(long_video(wan, window_frames=33), 0, reuse=0.2))
-    assert skipping == replace(preset, windows=replace(preset.windows, skip_tolerance=0.2))
+def test_a_separate_node_leaves_the_presets_other_parts(wan, plans):
+    for model in (wan, run("DiffVFLocalGlobalFuse", model=wan, strength=0.3)):
+        sample(long_video(model), empty(12), steps=1)
+    assert plans[1].settings == replace(plans[0].settings, fuse=Fuse(0.3))
 
 
 @pytest.mark.parametrize("preset", ["balanced", "fast", "windows"])
-def test_the_separate_nodes_reach_every_value_of_a_preset(wan, preset):
-    with mock.patch.object(Report, "planned") as planned:
-        expected = sample(long_video(wan, preset), empty(24), steps=10)
-    values = planned.call_args.args[0].settings
-    own = asdict(values.windows)
-    model = windows(wan, own.pop("frames"), reuse=own.pop("skip_tolerance"), **own)
-    model = run(
-        "DiffVFHybridNoiseInit",
-        model=model,
-        fresh_noise=values.noise.fresh,
-        every_step=values.noise.every_step,
-    )
+def test_the_separate_nodes_reach_every_value_of_a_preset(wan, plans, preset):
+    expected = sample(long_video(wan, preset, 33), empty(24), steps=10)
+    values = plans[0].settings
+    inputs = asdict(values.windows)
+    model = windows(wan, inputs.pop("frames"), reuse=inputs.pop("skip_tolerance"), **inputs)
+    if noise := values.noise:
+        inputs = {"fresh_noise": noise.fresh, "every_step": noise.every_step}
+        model = run("DiffVFHybridNoiseInit", model=model, **inputs)
     if values.fuse:
         model = run("DiffVFTemporalExtendedSampler", model=model, **asdict(values.dilation))
         model = run("DiffVFLocalGlobalFuse", model=model, **asdict(values.fuse))

@@ -224,7 +224,7 @@ def guided(model, **inputs):
     "patch",
     [
         partial(long_video, loop=True),
-        lambda model: dilated(windows(model), mode="correct"),
+        lambda model: dilated(windows(model)),
         lambda model: guided(long_video(model)),
         partial(long_video, preset="fast"),
     ],

@@ -22,11 +22,6 @@ def windowed(model, **inputs):
     return long_video(model, "windows", **inputs)
 
 
-def corrected(model, **inputs):
-    """The windows preset, with the clips and the correction that a separate node adds to it."""
-    return run("DiffVFLocalGlobalFuse", model=windowed(model, **inputs))
-
-
 def windows(model, window_frames=WINDOW, **inputs):
     return run("DiffVFWeightedWindowSampler", model=model, window_frames=window_frames, **inputs)
 
@@ -55,8 +50,18 @@ class Seen:
     conds: dict
 
     @property
+    def is_pass(self):
+        """Of the video in bands, as opposed to a window or a reference clip."""
+        return "diffvf_pass" in self.conds and self.conds["diffvf_pass"].reading is None
+
+    @property
     def is_dilated(self):
         return self.slots != list(range(self.slots[0], self.slots[0] + len(self.slots)))
+
+
+def of_the_video(calls):
+    """Without those that make and read reference clips."""
+    return [call for call in calls if call.is_pass] or calls
 
 
 def spied(model, answer=None):

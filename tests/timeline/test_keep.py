@@ -9,7 +9,7 @@ from comfy.patcher_extension import WrappersMP
 from hypothesis import given
 from hypothesis import strategies as st
 from support.models import random_latent, tiny
-from support.running import advanced, long_video, sample, spied
+from support.running import advanced, long_video, of_the_video, sample, spied
 from support.scenes import ltx, with_sound
 
 from lab.host import run
@@ -60,7 +60,7 @@ def test_kept_ranges_come_back_unchanged(wan, sampler, preset):
 def test_redoing_a_quarter_costs_at_most_half(wan):
     model, calls = spied(long_video(wan, window_frames=33), lambda seen: seen.x)
     sample(model, random_latent(36))
-    full = sum(len(call.slots) for call in calls)
+    full = sum(len(call.slots) for call in of_the_video(calls))
     for start in range(1, 28):
         calls.clear()
         latent = keeping(
@@ -70,7 +70,7 @@ def test_redoing_a_quarter_costs_at_most_half(wan):
         )
         assert free(latent["noise_mask"]) == list(range(start, start + 9))
         sample(model, latent)
-        assert sum(len(call.slots) for call in calls) <= full / 2
+        assert sum(len(call.slots) for call in of_the_video(calls)) <= full / 2
 
 
 def test_an_existing_mask_still_applies(wan):

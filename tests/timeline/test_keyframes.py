@@ -129,7 +129,7 @@ def test_minimax_gets_a_keyframe_in_the_middle_at_its_time(preset):
         assert times[video + 4 * slot] <= times[layout.segments[1][0]] < (next_latent or 1e9)
 
 
-def test_no_long_grey_clip_is_encoded_and_every_pass_has_a_picture():
+def test_no_long_grey_clip_is_encoded_and_each_picture_has_a_reference_clip():
     frames = []
 
     class Counting(Vae):
@@ -140,10 +140,15 @@ def test_no_long_grey_clip_is_encoded_and_every_pass_has_a_picture():
     scene = keyframed(plain(401), Counting(), (50.0, footage(9)[8:]), (0.0, footage(1)))
     calls, _ = calls_of("wan_i2v", scene, partial(long_video, window_frames=81))
     assert sum(frames) < 3 * 81
-    for call in calls:
+
+    def shown(call):
         concat = call.conds["c_concat"][0, :, :, 0, 0]
-        shown = {call.slots[n]: concat[:4, n].tolist() for n in concat[3].nonzero()[:, 0]}
-        assert shown and shown.items() <= {0: [1] * 4, 200: [0, 0, 0, 1]}.items()
+        return {call.slots[n]: concat[:4, n].tolist() for n in concat[3].nonzero()[:, 0]}
+
+    pictures = {0: [1] * 4, 200: [0, 0, 0, 1]}
+    assert list(map(shown, calls[:2])) == [{0: pictures[0]}, {200: pictures[200]}]
+    for call in calls:
+        assert shown(call) == {slot: pictures[slot] for slot in pictures.keys() & call.slots}
 
 
 def test_a_keyframe_joins_the_stock_image_node():

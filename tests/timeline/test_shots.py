@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from support.encoders import Vae, speech
 from support.files import saved
 from support.models import deep, empty, text, tiny
-from support.running import long_video, sample, spied
+from support.running import long_video, of_the_video, sample, spied
 from support.scenes import IMAGE, WAN, Scene, ltx, node, prompts, size, with_sound
 
 from diffvf.engine.timeline.speech import after_speaking, spoken_seconds
@@ -132,7 +132,7 @@ def spoken(lines, frames):
     model, calls = spied(long_video(tiny("ltxav"), window_frames=0), lambda call: call.x)
     sample(model, latent, timeline(lines, clip, fade_seconds=0.0), negative, steps=1)
     read = {}
-    for call in calls:
+    for call in of_the_video(calls):
         numbers = call.conds["c_crossattn"][0, ::7, 0].int().tolist()
         for slot, shares in zip(call.slots, call.conds["diffvf_pass"].shares, strict=True):
             read.setdefault(clip.texts[numbers[min(shares)]], set()).add(slot)

@@ -3,7 +3,16 @@
 import pytest
 import torch
 from support.models import empty, text, tiny
-from support.running import dilated, long_video, passes, sample, spied, windowed, windows
+from support.running import (
+    dilated,
+    long_video,
+    of_the_video,
+    passes,
+    sample,
+    spied,
+    windowed,
+    windows,
+)
 
 from lab.host import run
 
@@ -97,7 +106,7 @@ def test_extra_calls_go_only_to_the_transitions(wan):
 def test_in_bands_eight_prompts_cost_no_more_latents_than_one_but_for_a_lead_in(wan, cut):
     eight = combined(*(span(n, n, n + 1, fade=0.5, cut=cut) for n in range(8)))
     _, calls = prompts_heard(long_video(wan, window_frames=33), eight, 33, steps=1)
-    assert sum(len(call.slots) for call in calls) == 33 + 7 * cut
+    assert sum(len(call.slots) for call in of_the_video(calls)) == 33 + 7 * cut
 
 
 def test_spans_that_differ_in_more_than_text_get_passes_of_their_own(caplog):
@@ -115,7 +124,8 @@ def test_spans_that_differ_in_more_than_text_get_passes_of_their_own(caplog):
     heard, calls = prompts_heard(model, combined(with_image(1, 0, 3), with_image(2, 3, 0)), steps=1)
     assert heard == pytest.approx([1] * 13 + [2] * 12, abs=1e-3)
     images = [
-        model.model.process_latent_out(call.conds["c_concat"][:, 4:]).mean() for call in calls
+        model.model.process_latent_out(call.conds["c_concat"][:, 4:]).mean()
+        for call in of_the_video(calls)
     ]
     assert images == pytest.approx([1, 2], abs=1e-3)
     assert "differ in more than their text" in caplog.text

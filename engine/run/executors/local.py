@@ -1,6 +1,5 @@
 """Running calls in this thread, one after another."""
 
-import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -21,16 +20,15 @@ from ..kept import with_noise_shares
 from ..other_patches import OtherPatches
 from ..prompts import for_pass
 from .interface import Answer, Conds, Indexed, Request, Work
+from .pieces import PieceSizes
 from .readings import Readings
-
-PIECE_SHARE = 2 / 3  # of a window; smaller pieces save memory, but more keys are computed twice
 
 
 class LocalExecutor:
     def __init__(self, model: Any, layout: Layout, parts: Sequence[Part]) -> None:
         self.layout, self.parts = layout, parts
         self.cutter, self.other_patches = CondCutter(model, layout), OtherPatches(model, layout)
-        self.readings = Readings(self.other_patches)
+        self.readings, self.pieces = Readings(self.other_patches), PieceSizes()
 
     def answers(self, request: Request, works: Sequence[Work]) -> Iterator[Answer]:
         for work in works:
@@ -61,10 +59,14 @@ class LocalExecutor:
         options = self.other_patches.options_for(request.options, work.view)
         if work.noise_shares:
             options = with_noise_shares(options, work.noise_shares)
-        if order := self._order(request, work):
-            options = with_bands(options)
-        outputs = request(self.conds(prompts, work, streams, order), x, sigma, options)
-        return [comfy.utils.unpack_latents(output, _shapes(streams)) for output in outputs]
+        order = self._order(request, work, x)
+
+        def ask(order: PassOrder | None) -> Answer:
+            conds = self.conds(prompts, work, streams, order)
+            outputs = request(conds, x, sigma, with_bands(options) if order else options)
+            return [comfy.utils.unpack_latents(output, _shapes(streams)) for output in outputs]
+
+        return self.pieces.within_memory(ask, order) if order else ask(None)
 
     def branch(
         self, request: Request, branch: int, work: Work, streams: Sequence[Tensor]
@@ -73,13 +75,13 @@ class LocalExecutor:
         prompts = [own if n == branch else None for n, own in enumerate(request.prompts)]
         return self.answer(request, prompts, work, streams)[branch]
 
-    def _order(self, request: Request, work: Work) -> PassOrder | None:
+    def _order(self, request: Request, work: Work, x: Tensor) -> PassOrder | None:
         call, kind, band = work.view.call, self.layout.family.tokens, work.band
         if not (isinstance(call, Pass) and kind and band):
             return None
         readings = [self.readings.of(each, request, kind, band) for each in work.references]
         references = list(zip(call.holds, readings, strict=True))
-        piece = math.ceil(band.window * PIECE_SHARE)
+        piece = self.pieces.size(request.model, x, len(call.latents), band.window)
         return PassOrder(
             kind, work.view, band, references=references, piece=piece, progress=work.progress
         )
