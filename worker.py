@@ -15,7 +15,6 @@ import time
 import types
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -38,14 +37,12 @@ class Worker:
 
     def __init__(self, comfyui: Path, options: list[str]) -> None:
         sys.path.insert(0, str(comfyui))
-        sys.argv[1:] = options
+        sys.argv[1:] = [*options, "--disable-all-custom-nodes"]
         importlib.import_module("comfy.options").enable_args_parsing()
-        from comfy.cli_args import args
-        from utils.extra_config import load_extra_path_config
-
-        usual = comfyui.glob("extra_model_paths.yaml")
-        for file in chain(usual, *(args.extra_model_paths_config or ())):
-            load_extra_path_config(str(file))
+        self.streams = sys.stdout, sys.stderr  # ComfyUI replaces them, and they must stay open
+        # Imported, main.py sets up the model folders and dynamic VRAM, and starts no server.
+        for module in ("cuda_malloc", "main"):
+            importlib.import_module(module)
         self.station = engine("station").Station()
 
     def versions(self) -> dict[str, str] | None:
@@ -54,7 +51,7 @@ class Worker:
     def prepare(self, refs: dict[str, Any]) -> None:
         self.station.prepare(refs)
 
-    def answer(self, ticket: str, refs: dict[str, Any], call: bytes) -> Any:
+    def answer(self, ticket: str, refs: dict[str, Any], call: bytes) -> bytes:
         return self.station.answer(ticket, refs, call)
 
     def stop(self, ticket: str) -> None:
@@ -159,7 +156,12 @@ def main() -> None:
         "--workers", type=int, help="default: one for each GPU, and none on the head"
     )
     parser.add_argument("--comfyui", type=Path, default=PACK.parent.parent, help="ComfyUI's folder")
+    parser.add_argument(
+        "--driver", action="store_true", help=argparse.SUPPRESS
+    )  # ComfyUI starts it
     options, comfyui_options = parser.parse_known_args()
+    if options.driver:
+        return engine("driver").serve()
     options.comfyui = options.comfyui.resolve()
     if not (options.comfyui / "comfyui_version.py").is_file():
         parser.error(f"{options.comfyui} is not ComfyUI's folder. Name that with --comfyui.")

@@ -10,19 +10,19 @@ import threading
 import time
 from collections import Counter
 from contextlib import contextmanager
-from dataclasses import replace
 
 import comfy.model_management
 import comfy.sd
+import psutil
 import pytest
 import torch
 from support.models import build, empty, named_in, random_latent, text
 from support.running import advanced, long_video, passes, sample, spied, with_two_models
 from support.scenes import SCENES, streams
 
-from diffvf.engine.run.executors import devices
+from diffvf.engine.run.executors import devices, pool, team
 from diffvf.engine.run.workers import cluster as connection
-from diffvf.engine.run.workers import crew, halving, recipe
+from diffvf.engine.run.workers import crew, driver, halving, recipe
 from lab import PACK, cluster, demo, server
 from lab.host import run
 from lab.toy.models import HILLS, SHAPES
@@ -106,6 +106,34 @@ def test_the_video_is_that_of_one_process(answers, cfg):
     assert answers["good"]
 
 
+@pytest.mark.parametrize("keep", [None, "0-2s, 8-9s"])
+def test_a_worker_reads_the_reference_clip_and_kept_ranges_as_this_machine_does(
+    answers, plans, monkeypatch, keep
+):
+    """Only the worker answers, in the reference clip's steps and in the video's."""
+    model, latent = lab_model(), random_latent(LATENTS, size=8)
+    latent = run("DiffVFKeepRanges", latent=latent, model=model, keep=keep) if keep else latent
+    expected = sample(model, latent, steps=2, cfg=2.0)
+    monkeypatch.setattr(team, "Pool", lambda lanes: pool.Pool(lanes[1:]))
+    with passes(model) as here:
+        assert_same(sample(shared(model), latent, steps=2, cfg=2.0), expected)
+    assert plans[-1].band and plans[-1].references and bool(plans[-1].job.kept) == bool(keep)
+    assert answers["good"] and not here
+
+
+def test_a_worker_knows_the_samplers_schedule(answers):
+    """Model Sparse Attention and others read it."""
+    model = lab_model()
+
+    def scaled(apply, call):
+        steps = len(call["c"]["transformer_options"]["sample_sigmas"]) - 1
+        return apply(call["input"], call["timestep"], **call["c"]) * (1 - 0.02 * steps)
+
+    model.set_model_unet_function_wrapper(scaled)
+    assert_same(video(shared(model)), video(model))
+    assert answers["good"] and not answers["failed"]
+
+
 @pytest.mark.parametrize("scale", [1.0, 0.9])
 def test_half_precision_goes_over_the_link_with_no_loss(scale):
     """A patch that scales the velocity makes it finer, and then it goes whole."""
@@ -159,14 +187,23 @@ def test_a_guiders_second_model_runs_here(answers):
 
 def test_a_worker_that_is_stuck_in_a_pass_is_left_out_of_the_next_run(answers, tmp_path, caplog):
     model, here = lab_model(), os.getpid()
-    (block := tmp_path / "block").touch()
+    block, stuck = tmp_path / "block", tmp_path / "stuck"
+    block.touch()
 
     def stick(apply, call):
         while os.getpid() != here and block.exists():
+            stuck.touch()
             time.sleep(0.1)
         return apply(call["input"], call["timestep"], **call["c"])
 
     model.set_model_unet_function_wrapper(stick)
+
+    def until_the_worker_is_stuck():
+        deadline = time.monotonic() + 60
+        while not stuck.exists() and time.monotonic() < deadline:
+            time.sleep(0.1)
+
+    answers.then = until_the_worker_is_stuck
     answers.replied.set()
     try:
         assert_same(video(shared(model)), video(shared(model)))
@@ -272,6 +309,24 @@ def test_a_head_whose_address_is_taken_says_so(machines):
     assert second.returncode and "cannot listen at RAY_ADDRESS" in second.stderr
 
 
+DYNAMIC_WORKER = """
+import runpy, sys
+import comfy_aimdo.control
+
+comfy_aimdo.control.init_devices = lambda devices: True  # as if it had found a GPU
+worker = runpy.run_path(sys.argv[1])["Worker"](sys.argv[2], sys.argv[3:])
+worker.release()
+print(sys.modules["comfy.model_patcher"].CoreModelPatcher.__name__)
+"""
+
+
+def test_a_worker_has_dynamic_vram_where_comfyui_would(tmp_path):
+    command = [sys.executable, "-c", DYNAMIC_WORKER, PACK / "worker.py", os.environ["COMFYUI_PATH"]]
+    options = ["--cpu", "--enable-dynamic-vram", "--base-directory", tmp_path]
+    printed = subprocess.check_output(command + options, cwd=tmp_path, text=True)
+    assert printed.split()[-1] == "ModelPatcherDynamic"
+
+
 @contextmanager
 def frozen(answers, worker):
     answers.then = worker.suspend
@@ -317,21 +372,40 @@ def test_a_worker_that_is_killed_mid_step_costs_only_its_pass_and_comes_back(
         assert_same(video(shared(model)), expected)
 
 
-def test_the_run_goes_on_here_when_the_whole_cluster_is_killed(answers, machines, monkeypatch):
+def drivers():
+    children = psutil.Process().children()
+    alive = (child for child in children if child.status() != psutil.STATUS_ZOMBIE)
+    return [child for child in alive if driver.COMMAND[-1] in child.cmdline()]
+
+
+@pytest.mark.parametrize("fate", ["kill", "suspend"])
+def test_the_run_goes_on_here_when_rays_driver_dies_or_hangs(answers, fate):
+    model, struck = lab_model(), []
+
+    def strike():
+        for process in drivers():
+            getattr(process, fate)()
+            struck.append(process)
+
+    answers.replied.set()
+    answers.then = strike
+    assert_same(video(shared(model)), video(model))
+    assert struck and not drivers() and not sys.modules["ray"].is_initialized()
+
+
+def test_a_wrong_token_stops_the_run_first(machines, monkeypatch):
+    monkeypatch.setenv("RAY_AUTH_TOKEN", "mistyped")
+    with pytest.raises(ValueError, match=r"could not join the cluster.*same token"):
+        video(shared(lab_model()))
+
+
+def test_the_run_goes_on_here_when_the_whole_cluster_is_killed(answers, machines):
     """It is the last test to use the cluster."""
-    model, start, late = lab_model(), crew.WorkerLane.start, []
-
-    def with_a_task_of_the_next_step(lane, task):
-        future = start(lane, task)
-        time.sleep(0.5)  # for the killed processes to end
-        late.append(start(lane, replace(task, request=replace(task.request))))
-        return future
-
-    monkeypatch.setattr(crew.WorkerLane, "start", with_a_task_of_the_next_step)
+    model = lab_model()
     answers.replied.set()
     answers.then = lambda: [machine.kill() for machine in machines]
     assert_same(video(shared(model)), video(model))
-    assert "Nothing answers" in str(late[0].exception())
+    assert not drivers()
     with pytest.raises(ValueError, match="Nothing answers at RAY_ADDRESS"):
         video(shared(model))
 

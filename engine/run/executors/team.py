@@ -1,7 +1,7 @@
 """Choosing a run's executor."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ from ...plan.plan import Plan
 from ..other_patches import needs_one_device
 from ..workers import cluster, recipe
 from ..workers.crew import Crew
+from ..workers.driver import Driver
 from .devices import device_lanes
 from .interface import Answer, Executor, Request, Work
 from .local import LocalExecutor
@@ -52,7 +53,7 @@ class Team(ExitStack):
         if wants_cluster(self.patcher, plan):
             options = self.guider.model_options
             recipe.require_portable(self.patcher, options, self._conds)
-            self.crew = Crew(self.enter_context(cluster.connected()), self.patcher)
+            self.crew = Crew(self.enter_context(closing(Driver())), self.patcher)
             self.crew.prepare(options, layout, plan.parts, memory)
 
     def executor(self, local: LocalExecutor) -> Executor:

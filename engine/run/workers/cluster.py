@@ -44,7 +44,6 @@ def safe_environment(own_ip: str) -> dict[str, str]:
         "RAY_AUTH_MODE": "token",
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": str(int(beyond_loopback)),  # on Linux too
-        "RAY_gcs_rpc_server_reconnect_timeout_s": str(10**6),  # after which Ray ends the process
     }
 
 
@@ -63,14 +62,12 @@ def own_ip() -> str:
 
 @contextmanager
 def connected() -> Iterator[Any]:
-    """Yields Ray. A Ray node must be running on this machine."""
+    """Yields Ray, which may end this process. A Ray node must be running on this machine."""
     require_ray()
     ip = own_ip()
     os.environ.update(safe_environment(ip))
     import ray
 
-    if ray.is_initialized():
-        raise ValueError("Another node pack has started Ray. Restart ComfyUI, and use only one.")
     host, port = address()
     try:
         ray.init(

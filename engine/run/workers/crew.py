@@ -3,13 +3,15 @@
 import logging
 import time
 import uuid
-from collections.abc import Sequence
-from concurrent.futures import Future
+from collections.abc import Collection, Sequence
+from concurrent.futures import Future, wait
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import comfy.model_management
+import safetensors.torch
+from comfy.model_patcher import ModelPatcher
 from torch import Tensor
 
 from ...models.family import Cond
@@ -20,22 +22,29 @@ from ..executors.local import LocalExecutor
 from ..executors.pool import POLL_SECONDS, Lane, Task
 from ..other_patches import Options
 from ..portable import PACKAGE
-from . import cluster, halving, recipe
+from . import halving, recipe
+from .driver import Driver, Stored
 from .parcels import packed
 
-GREETING_SECONDS, LOADING_SECONDS = 10, 900
+JOINING_SECONDS, GREETING_SECONDS, LOADING_SECONDS = 120, 10, 900
 log = logging.getLogger("Diff-VF")
 
 
 class Crew:
     """The workers of one run. They load the model while this machine does."""
 
-    def __init__(self, ray: Any, patcher: Any) -> None:
-        self.ray, self.patcher = ray, patcher
-        self.workers = {name: ray.get_actor(name) for name in sorted(ray.util.list_named_actors())}
-        self.loading: dict[str, Any] = {}
-        self.sent_conds: dict[tuple[int, ...], tuple[list[Cond], Any]] = {}
-        self.sent_references: dict[Reference, Any] = {}
+    def __init__(self, driver: Driver, patcher: ModelPatcher) -> None:
+        self.driver, self.patcher = driver, patcher
+        _wait([driver.workers], JOINING_SECONDS)
+        if not driver.workers.done() or driver.workers.exception():
+            raise ValueError(
+                "Ray could not join the cluster at RAY_ADDRESS, and ComfyUI's console says why. "
+                "Run `worker.py --head` on this machine with the same token, or bypass Workers."
+            )
+        self.workers = driver.workers.result()
+        self.loading: dict[str, Future[None]] = {}
+        self.sent_conds: dict[tuple[int, ...], tuple[list[Cond], Stored]] = {}
+        self.sent_references: dict[Reference, Stored] = {}
         self.sent_options: tuple[Any, Any] = None, None
 
     def prepare(
@@ -51,14 +60,14 @@ class Crew:
             "digest": recipe.digest(path),
             "loader": loader,
             "loras id": patcher.patches_uuid,
-            "loras": self.ray.put(recipe.packed_or_refused(patcher.patches, patcher)),
+            "loras": self.driver.put(recipe.packed_or_refused(patcher.patches, patcher)),
             "patches": recipe.packed_or_refused(patches, patcher),
             "job": packed((layout, parts), patcher),
             "memory": memory,
         }
-        self.run = self.ray.put(order)
+        self.run = self.driver.put(order)
         refs = {"run": self.run, "options": self._options(options)}
-        self.loading = {name: own.prepare.remote(refs) for name, own in self.workers.items()}
+        self.loading = {name: self.driver.call(name, "prepare", refs) for name in self.workers}
 
     def lanes(self, executor: LocalExecutor) -> list[Lane]:
         self._results(self.loading, LOADING_SECONDS)
@@ -72,7 +81,7 @@ class Crew:
         conds = task.request.conds[task.branch] or []
         key = tuple(map(id, conds))
         if key not in self.sent_conds:  # they are held, so that no id is used again
-            self.sent_conds[key] = list(conds), self.ray.put(packed(conds, self.patcher))
+            self.sent_conds[key] = list(conds), self.driver.put(packed(conds, self.patcher))
         if self.sent_options[0] is not task.request:
             self.sent_options = task.request, self._options(task.request.options)
         return {
@@ -82,18 +91,18 @@ class Crew:
             "references": list(map(self._reference, task.work.references)),
         }
 
-    def _reference(self, reference: Reference) -> Any:
+    def _reference(self, reference: Reference) -> Stored:
         """The clip goes, and not its keys, which are a thousand times as large."""
         if reference not in self.sent_references:
             portable = replace(reference, options=recipe.per_call(reference.options))
-            self.sent_references[reference] = self.ray.put(packed(portable, self.patcher))
+            self.sent_references[reference] = self.driver.put(packed(portable, self.patcher))
         return self.sent_references[reference]
 
-    def _options(self, options: Options) -> Any:
-        return self.ray.put(recipe.packed_or_refused(recipe.per_call(options), self.patcher))
+    def _options(self, options: Options) -> Stored:
+        return self.driver.put(recipe.packed_or_refused(recipe.per_call(options), self.patcher))
 
     def _require_same_versions(self) -> None:
-        greetings = {name: own.versions.remote() for name, own in self.workers.items()}
+        greetings = {name: self.driver.call(name, "versions") for name in self.workers}
         for name, theirs in self._results(greetings, GREETING_SECONDS).items():
             if theirs is None:
                 self._leave_out(name, "it is still busy with an earlier run")
@@ -105,17 +114,14 @@ class Crew:
                         f"{ours}. Update both, and start that worker again."
                     )
 
-    def _results(self, calls: dict[str, Any], seconds: float) -> dict[str, Any]:
+    def _results(self, futures: dict[str, Future[Any]], seconds: float) -> dict[str, Any]:
         """A worker that is silent or dead is left out. One that objects stops the run."""
-        futures = {name: call.future() for name, call in calls.items()}
-        deadline, results = time.monotonic() + seconds, {}
-        while time.monotonic() < deadline and not all(own.done() for own in futures.values()):
-            comfy.model_management.throw_exception_if_processing_interrupted()
-            time.sleep(POLL_SECONDS / 10)
+        _wait(futures.values(), seconds)
+        results = {}
         for name, future in futures.items():
             error = future.exception() if future.done() else "it does not answer"
-            if isinstance(error, self.ray.exceptions.RayTaskError):
-                raise _objection(name, error.cause)
+            if isinstance(error, ModuleNotFoundError | ValueError):
+                raise _objection(name, error)
             if error:
                 self._leave_out(name, error)
             else:
@@ -124,7 +130,13 @@ class Crew:
 
     def _leave_out(self, name: str, reason: object) -> None:
         log.warning("Diff-VF: the run goes on without the worker %s: %s", name, reason)
-        del self.workers[name]
+        self.workers.remove(name)
+
+
+def _wait(futures: Collection[Future[Any]], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline and wait(futures, POLL_SECONDS).not_done:
+        comfy.model_management.throw_exception_if_processing_interrupted()
 
 
 def _objection(worker: str, error: BaseException) -> ValueError:
@@ -138,16 +150,11 @@ class WorkerLane:
     expendable = True
 
     def __init__(self, crew: Crew, name: str, executor: LocalExecutor) -> None:
-        self.crew, self.worker, self.executor = crew, crew.workers[name], executor
+        self.crew, self.worker, self.executor = crew, name, executor
         self.name, self.ticket = f"the worker {name}", ""
 
     def start(self, task: Task) -> Future[list[Tensor]]:
         answer: Future[list[Tensor]] = Future()
-        try:
-            cluster.own_ip()  # Ray ends a process that writes to the object store of a dead head
-        except ValueError as error:
-            answer.set_exception(error)
-            return answer
         request, work = task.request, task.work
         streams = self.executor.streams(request.x, work)
         sent, sigma = halving.rounded(streams, self.crew.patcher), float(request.sigma[0])
@@ -161,22 +168,24 @@ class WorkerLane:
             len(request.conds),
         )
         self.ticket = uuid.uuid4().hex
-        reply = self.worker.answer.remote(self.ticket, self.crew.refs(task), packed(call))
+        reply = self.crew.driver.call(
+            self.worker, "answer", self.ticket, self.crew.refs(task), packed(call)
+        )
         dtype = sent[0].dtype
 
-        def arrived(replies: Future[list[Tensor]]) -> None:
+        def arrived(replies: Future[bytes]) -> None:
             try:
-                pairs = zip(replies.result(), streams, strict=True)
+                replied = safetensors.torch.load(replies.result())
+                pairs = ((replied[str(n)], stream) for n, stream in enumerate(streams))
                 answer.set_result([halving.prediction(*pair, dtype, sigma) for pair in pairs])
             except Exception as error:
                 answer.set_exception(error)
 
-        reply.future().add_done_callback(arrived)
+        reply.add_done_callback(arrived)
         return answer
 
     def stop(self) -> None:
-        self.worker.stop.remote(self.ticket)
+        self.crew.driver.call(self.worker, "stop", self.ticket)
 
     def close(self) -> None:
-        """Ray would drop the requests that it has not sent when this machine disconnects."""
-        self.crew.ray.wait([self.worker.release.remote()], timeout=1)
+        self.crew.driver.call(self.worker, "release")

@@ -9,9 +9,13 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any
 
+import comfy.memory_management
 import comfy.model_management
+import comfy.model_prefetch
 import comfy.samplers
+import comfy_aimdo.model_vbar
 import ray
+import safetensors.torch
 import torch
 
 from ..executors.interface import Request, Work
@@ -53,7 +57,7 @@ class Station:
         with self.busy, torch.inference_mode():
             unpacked(ray.get(refs["options"]), self._run(refs["run"]).patcher)
 
-    def answer(self, ticket: str, refs: dict[str, Any], call: bytes) -> list[torch.Tensor]:
+    def answer(self, ticket: str, refs: dict[str, Any], call: bytes) -> bytes:
         with self.busy, torch.inference_mode():
             self.ticket = ticket
             comfy.model_management.interrupt_current_processing(False)
@@ -78,8 +82,12 @@ class Station:
             self._run.cache_clear()
             self._conds.cache_clear()
             self._references.cache_clear()
+            if comfy.memory_management.aimdo_enabled:  # ComfyUI frees these after each node
+                comfy.model_prefetch.cleanup_prefetch_queues()
+                comfy.model_management.reset_cast_buffers()
+                comfy_aimdo.model_vbar.vbars_reset_watermark_limits()
 
-    def _answer(self, refs: dict[str, Any], call: bytes) -> list[torch.Tensor]:
+    def _answer(self, refs: dict[str, Any], call: bytes) -> bytes:
         run = self._run(refs["run"])
         patcher, device = run.patcher, run.patcher.load_device
         view, band, noise_shares, sent, sigma, branch, branches = unpacked(call, patcher)
@@ -97,8 +105,10 @@ class Station:
             request, branch, Work(view, band, references, noise_shares), streams
         )
         pairs = zip(answer, sent, strict=True)
-        # Bare tensors, since the other end knows our modules by another name.
-        return [halving.reply(*pair, float(sigma[0])).cpu() for pair in pairs]
+        replies = (halving.reply(*pair, float(sigma[0])).contiguous() for pair in pairs)
+        return safetensors.torch.save(
+            {str(n): reply.cpu().clone() for n, reply in enumerate(replies)}
+        )
 
     def _fetch(self, run: Any, parcel: Any) -> Any:
         return unpacked(ray.get(parcel), self._run(run).patcher)
