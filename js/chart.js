@@ -3,7 +3,7 @@
 import { api } from "../../scripts/api.js";
 import { app } from "../../scripts/app.js";
 import { LANES, draw, mark } from "./draw.js";
-import { show, showAuditions } from "./film.js";
+import { followSaved, show, showSaved } from "./film.js";
 import { follow, runs, status } from "./runs.js";
 
 const { film, prompts, keyframes, windows, attention, references, clips, time, curves } = LANES;
@@ -67,12 +67,10 @@ function renderChart(id, node, chart) {
   chart.drawn = shown;
   const line = chart.root.querySelector(".status");
   line.textContent = line.title = statusOf(view, views, ownRuns);
+  if (node.comfyClass === RESUME) showSaved(chart.root, views, choose);
   if (!view.prompt) return;
   mark(chart.root, view);
   show(chart.root, chart.root.querySelector(":scope > .film"), view);
-  if (node.comfyClass !== RESUME) return;
-  const auditions = ownRuns.filter((run) => run.auditions && run.wording === view.wording);
-  showAuditions(chart.root, auditions, choose);
 }
 
 function render() {
@@ -84,13 +82,14 @@ function setWidget(node, name, value) {
   if (widget) widget.value = value;
 }
 
-/** Fixes the sampler's seed at an audition's, and lets the next run go to its end. */
-function choose({ seed }) {
+/** Fixes the seeds at those of a saved run, and lets the next run go to its end. */
+function choose({ seeds }) {
   const nodes = new Map(allNodes());
-  const [id, name] = seed.input;
   app.canvas.emitBeforeChange();
-  setWidget(nodes.get(id), name, Number(seed.value));
-  setWidget(nodes.get(id), "control_after_generate", "fixed");
+  for (const [id, name, value] of seeds) {
+    setWidget(nodes.get(id), name, Number(value));
+    setWidget(nodes.get(id), "control_after_generate", "fixed");
+  }
   for (const node of nodes.values()) if (node.comfyClass === RESUME) setWidget(node, "audition_steps", 0);
   app.canvas.emitAfterChange();
   app.canvas.setDirty(true);
@@ -151,6 +150,7 @@ app.registerExtension({
     const href = new URL("chart.css", import.meta.url);
     document.head.append(Object.assign(document.createElement("link"), { rel: "stylesheet", href }));
     follow(render);
+    followSaved(render);
     watch();
   },
 

@@ -1,5 +1,6 @@
 // Paints the pictures of a prediction (engine/ui/filmstrip.py) along the timeline, and plays them.
 
+import { api } from "../../scripts/api.js";
 import { html, lane } from "./draw.js";
 
 const DENSITY = 2; // canvas pixels to a CSS pixel, so that a zoomed node stays sharp
@@ -53,16 +54,38 @@ export function show(root, film, run) {
   paint(canvas, run.filmstrip, run.plan);
 }
 
-/** A row for each auditioned seed. `choose` gets the run whose button is pressed. */
-export function showAuditions(root, runs, choose) {
+/** The auditions and interrupted runs on the server's disk (engine/ui/saved_runs.py), oldest first. */
+let saved = [];
+
+/** The queue's status changes whenever a run begins or ends. */
+export function followSaved(changed) {
+  const withPictures = async (run) => ({ ...run, filmstrip: run.filmstrip && (await loaded(run.filmstrip)) });
+  let requests = 0;
+  const refresh = async () => {
+    const request = ++requests;
+    const found = await Promise.all((await (await api.fetchApi("/diffvf/saved")).json()).map(withPictures));
+    if (request === requests) saved = found;
+    changed();
+  };
+  api.addEventListener("status", ({ detail }) => detail && refresh());
+  refresh();
+}
+
+function rowOf(run, choose) {
+  const seeds = run.seeds.map(([, , value]) => value).join(", ");
+  const row = lane("film", [`\u25b6 ${seeds}`], `Seed ${seeds}, ${run.steps} steps saved`, document.createElement("canvas"));
+  const textContent = run.auditions ? "Choose" : "Resume";
+  row.append(Object.assign(document.createElement("button"), { textContent, onclick: () => choose(run) }));
+  return row;
+}
+
+/** A row for each saved run of one of `views`. `choose` gets the run whose button is pressed. */
+export function showSaved(root, views, choose) {
+  const runs = saved.filter((run) => views.some(({ wording }) => wording === run.wording));
   let list = root.querySelector(".auditions");
   if (!list) root.querySelector(".status").before((list = html("auditions")));
-  for (const run of runs.slice(list.children.length)) {
-    const row = lane("film", [`\u25b6 ${run.seed.value}`], `Seed ${run.seed.value}`, document.createElement("canvas"));
-    const button = Object.assign(document.createElement("button"), { textContent: "Choose", disabled: !run.seed.input });
-    button.onclick = () => choose(run);
-    list.append(row);
-    row.append(button);
-  }
+  const key = runs.map(({ prompt, wording }) => prompt + wording).join();
+  if (list.dataset.key !== key) list.replaceChildren(...runs.map((run) => rowOf(run, choose)));
+  list.dataset.key = key;
   runs.forEach((run, n) => show(root, list.children[n], run));
 }

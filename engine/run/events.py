@@ -13,6 +13,9 @@ class Listener(Protocol):
     def workflow(self) -> str | None:
         """A digest of the nodes that make the model and the sampler, if there is a workflow."""
 
+    def recording(self, folder: Path) -> None:
+        """The run's steps will be saved in `folder`."""
+
     def planned(self, plan: Plan, needs: Needs) -> None:
         """Sampling is about to follow `plan`."""
 
@@ -28,5 +31,5 @@ class Listener(Protocol):
     def stepped(self, index: int, video: Tensor) -> None:
         """The sampler has finished a step, with this prediction of the video [B, C, T, H, W]."""
 
-    def recorded(self, folder: Path) -> None:
-        """The run has finished, and `folder` holds its steps."""
+    def recorded(self) -> None:
+        """The run has finished, with its steps saved."""

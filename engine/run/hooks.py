@@ -71,11 +71,12 @@ def sample(
     prepared = prepare(patcher, layout, guider.conds, schedule, start, sampler)
     inputs = staged(patcher, layout, prepared.conds, start, prepared.keyframes)
     start, layout = inputs.start, inputs.layout
-    listener = guider.model_options[LISTENER](guider.model_patcher, seed)
+    listener = guider.model_options[LISTENER](guider.model_patcher)
     run = Run(prepared.plan, inputs, Team(guider), listener)
     if run.plan.settings.resume:
         run.replay = Replay(guider, run.plan, inputs, listener.workflow(), sigmas, seed)
-        run.replay.require_room(run.plan, len(sigmas) - 1, guider, start.latent)
+        listener.recording(run.replay.store.folder)
+        run.replay.require_room(run.plan, guider, sampler, start.latent)
     callback = _watching(run, inputs, callback)
     noise, sampler = with_hybrid_noise(run.plan, layout, start.noise, sampler)
     start = start.with_noise(noise)
@@ -91,7 +92,7 @@ def sample(
         keeps = masked and (run.plan.splits or start.keeps_ranges)
         result = _keeping_clean(start, proceed) if keeps else proceed(start)
     if run.replay:
-        run.listener.recorded(run.replay.store.folder)
+        run.listener.recorded()
     return handed_on(inputs.restored(result), start, inputs.original, run.plan, run.noised_clips)
 
 

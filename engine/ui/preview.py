@@ -18,6 +18,7 @@ from .dry_run import DryRun, Stopped
 from .graph import PATCHES, Graph
 from .labels import labels
 from .report import RUNNING, log
+from .saved_runs import offered
 from .server import running_prompts, running_server
 
 LATER = "The plan appears when the workflow runs."
@@ -96,3 +97,4 @@ def add_routes() -> None:
     if server := running_server():
         server.routes.post("/diffvf/preview")(_respond)
         server.routes.get("/diffvf/run")(_catch_up)
+        server.routes.get("/diffvf/saved")(offered)

@@ -3,7 +3,6 @@
 import logging
 import weakref
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +11,13 @@ from torch import Tensor
 from ..plan.plan import Plan, Step
 from ..run.memory import Needs
 from ..run.prepare import KEY
-from ..run.resume import store
 from . import advice, dry_plan, saved_runs
 from .chart import Chart
 from .countdown import Countdown
 from .dry_run import DryRun
 from .filmstrip import Filmstrip
-from .graph import AUDITION
 from .labels import labels
-from .server import Queued, running_server, succeeded
+from .server import Queued, running_server
 
 log = logging.getLogger("Diff-VF")
 # For a page that loads in the middle of a run. Each entry ends with its run.
@@ -30,17 +27,25 @@ RUNNING: weakref.WeakValueDictionary[str, Report] = weakref.WeakValueDictionary(
 class Report:
     """Listens to one run."""
 
-    def __init__(self, patcher: Any, seed: int | None) -> None:
-        self.patcher, self.seed, self.queued = patcher, seed, Queued.now()
+    def __init__(self, patcher: Any) -> None:
+        self.patcher, self.queued = patcher, Queued.now()
         self.address: dict[str, Any] = {}  # of the charts that show the run, if any do
         self.latest: dict[str, Any] = {}  # event of each kind
         self.filmstrip: Filmstrip | None = None
         self.made = self.replays = 0
-        if self.queued and patcher.model_options[KEY].resume:
-            _discard_runs_saved_later()
+        self.saved: saved_runs.SavedRun | None = None
+        resume = patcher.model_options[KEY].resume
+        self.auditions = bool(resume and resume.audition_steps)
 
     def workflow(self) -> str | None:
-        return self.queued and saved_runs.name_of(self.queued.graph, self.queued.node)
+        return saved_runs.name_of(self.queued.graph, self.queued.node) if self.queued else None
+
+    def recording(self, folder: Path) -> None:
+        if self.queued:
+            saved_runs.discard_saved()
+            self.saved = saved_runs.SavedRun(folder, self.queued)
+            if not self.auditions:
+                self.saved.mention_interrupted_runs()
 
     def planned(self, plan: Plan, needs: Needs) -> None:
         self.chart, self.countdown, data = Chart(plan, needs), Countdown(plan), None
@@ -64,8 +69,7 @@ class Report:
         return self.chart.data(labels(dry, plan)) | {"uncounted_samplers": uncounted}
 
     def _open(self, queued: Queued, plan: dict[str, Any]) -> None:
-        graph, resume = queued.graph, self.patcher.model_options[KEY].resume
-        self.auditions = bool(resume and resume.audition_steps)
+        graph = queued.graph
         self.filmstrip = Filmstrip.of(self.patcher, needed=self.auditions)
         self.address = {"workflow": queued.workflow, "sampler": queued.node}
         RUNNING[str(queued.client)] = self
@@ -75,13 +79,13 @@ class Report:
             prompt=queued.prompt_id,
             nodes=graph.patches(queued.node),
             **self.signatures,
-            seed={"value": str(self.seed), "input": graph.seed_input(queued.node)},
             auditions=self.auditions,
             previews=self.filmstrip is not None,
         )
 
     def referenced(self, done: float) -> None:
         self.countdown.restart(0)
+        self._describe(0)
         if self.address:
             self._send("reference", done=done)
 
@@ -114,29 +118,26 @@ class Report:
     def stepped(self, index: int, video: Tensor) -> None:
         if self.filmstrip:
             self._send("filmstrip", step=index, **self.filmstrip(video))
+        self._describe(index + 1)
 
-    def recorded(self, folder: Path) -> None:
-        if self.queued:
-            graph, node = self.queued.graph, self.queued.node
-            store.protect(folder, graph.signature(node, AUDITION) if node in graph.prompt else "")
-            self.queued.when_it_ends(partial(_tidy, folder))
+    def recorded(self) -> None:
+        if self.saved:
+            self.saved.keep_until_the_video_is_saved()
+
+    def _describe(self, steps_done: int) -> None:
+        """With all that a row on Save and Resume shows, if there is a chart."""
+        if not self.saved:
+            return
+        shown = {}
+        if opening := self.latest.get("plan"):
+            shown = {
+                "wording": opening["wording"],
+                "plan": {key: opening["plan"][key] for key in ("edges", "fps")},
+                "filmstrip": self.latest.get("filmstrip"),
+            }
+        self.saved.describe(auditions=self.auditions, steps=steps_done, **shown)
 
     def _send(self, event: str, **data: Any) -> None:
         assert self.queued
         self.latest[event] = {**self.address, **data}
         running_server().send_sync(f"diffvf.{event}", self.latest[event], self.queued.client)
-
-
-def _tidy(folder: Path, events: set[str]) -> None:
-    if "execution_success" in events:
-        store.discard(folder)
-
-
-def _discard_runs_saved_later() -> None:
-    """A second try takes the sampler's result from ComfyUI's cache, and we hear nothing of it."""
-    if unsaved := store.labelled():
-        saved = {
-            graph.signature(node, AUDITION) for graph in succeeded() for node in graph.samplers()
-        }
-        for folder in (own for own, label in unsaved.items() if label in saved):
-            store.discard(folder)

@@ -1,9 +1,6 @@
 """ComfyUI's server, if there is one, and the workflow that it is running."""
 
 import sys
-import threading
-import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -11,7 +8,6 @@ from comfy_execution.utils import get_executing_context
 
 from .graph import Graph
 
-POLL_SECONDS = 0.5
 RECENT = 100
 
 
@@ -26,10 +22,14 @@ def running_prompts() -> dict[str, tuple[dict[str, Any], dict[str, Any]]]:
     return {prompt_id: (prompt, extra) for _, prompt_id, prompt, extra, *_ in running}
 
 
-def succeeded() -> list[Graph]:
-    """The latest workflows that have ended well."""
-    entries = running_server().prompt_queue.get_history(max_items=RECENT).values()
-    return [Graph(own["prompt"][2]) for own in entries if own["status"]["status_str"] == "success"]
+def succeeded(since: float) -> dict[str, Graph]:
+    """By id, the workflows that have ended well after a time."""
+    found = {}
+    for prompt_id, entry in running_server().prompt_queue.get_history(max_items=RECENT).items():
+        events = dict(entry["status"]["messages"])
+        if events.get("execution_success", {}).get("timestamp", 0) >= int(1000 * since):
+            found[prompt_id] = Graph(entry["prompt"][2])
+    return found
 
 
 @dataclass(frozen=True)
@@ -48,15 +48,3 @@ class Queued:
         prompt, extra = found
         workflow = (extra.get("extra_pnginfo") or {}).get("workflow", {}).get("id")
         return cls(context.prompt_id, Graph(prompt), context.node_id, workflow, server.client_id)
-
-    def when_it_ends(self, act: Callable[[set[str]], None]) -> None:
-        """Calls `act` with the names of the workflow's events. ComfyUI has no hook for that."""
-        queue = running_server().prompt_queue
-
-        def wait() -> None:
-            while self.prompt_id in running_prompts():
-                time.sleep(POLL_SECONDS)
-            for entry in queue.get_history(self.prompt_id).values():
-                act({name for name, _ in entry["status"]["messages"]})
-
-        threading.Thread(target=wait, daemon=True).start()

@@ -3,10 +3,10 @@
 import heapq
 import logging
 import os
-import uuid
+import time
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from .picture import Picture
 from .sound import Track
 from .timing import Timing
 
+PARTIAL, ABANDONED_SECONDS = ".diffvf-", 3600
 KEPT_BITS = 2  # the user's own frames get this many times the bits, since they lose quality twice
 
 
@@ -88,9 +89,10 @@ def _until_it_fails(packets: Iterator[av.Packet]) -> Iterator[av.Packet]:
 @contextmanager
 def _all_or_nothing(path: Path) -> Iterator[str]:
     """Yields another name to write to, which becomes `path` only if the block ends well."""
-    partial = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
+    partial = path.with_name(PARTIAL + path.name)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
+        _remove_abandoned(path.parent)
         yield str(partial)
         partial.replace(path)
     except OSError as error:
@@ -100,6 +102,14 @@ def _all_or_nothing(path: Path) -> Iterator[str]:
         ) from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _remove_abandoned(folder: Path) -> None:
+    """A killed ComfyUI leaves its partial file. Another ComfyUI may still be writing one."""
+    for partial in folder.glob(f"{PARTIAL}*"):
+        with suppress(OSError):
+            if time.time() - partial.stat().st_mtime > ABANDONED_SECONDS:
+                partial.unlink()
 
 
 class DecodedVideo(InputImpl.VideoFromFile):

@@ -1,4 +1,4 @@
-"""A real server is killed in the middle of each run, and the next server finishes that run."""
+"""Save and Resume on a real server, which is killed in the middle of a run."""
 
 import time
 
@@ -7,7 +7,7 @@ import torch
 from support import site
 
 from lab import server
-from lab.client import Graph
+from lab.client import Graph, WorkflowError
 
 pytestmark = pytest.mark.xdist_group("restart")
 STEPS = 12
@@ -81,3 +81,39 @@ def test_a_killed_server_goes_on_to_the_same_video(tmp_path):
                 assert 0 < more <= passes - done + 2 * passes / STEPS < passes, before
             if name:
                 killed = name, *stall_in_the_middle(client, CASES[name])
+
+
+def test_a_run_is_named_by_its_workflow_offered_and_forgotten_once_saved(tmp_path):
+    site.build(tmp_path)
+    (output := tmp_path / "output").mkdir()
+    runs, graph = tmp_path / "user/__diffvf/resume", workflow(True, preset="windows")
+    inputs = {node["class_type"]: node["inputs"] for node in graph.values()}
+    sampler, resume = inputs["KSamplerAdvanced"], inputs["DiffVFResume"]
+    resume["model"] = patch = graph.add("ScaleLongCalls", model=resume["model"], factor=1.0)
+    (obstacle := output / "latent.pt").mkdir()  # so that saving fails
+
+    def passes_until_saving_fails():
+        (output / "passes").write_text("")
+        with pytest.raises(WorkflowError, match="KeepLatent failed"):
+            client.run(graph)
+        return len((output / "passes").read_text())
+
+    with server.serve(tmp_path) as client:
+        whole = passes_until_saving_fails()
+        resume["max_gigabytes"] = 40
+        assert whole and passes_until_saving_fails() == 0
+        graph[patch[0]]["inputs"]["factor"] = 0.9
+        assert passes_until_saving_fails() == whole
+
+        earlier = set(runs.iterdir())
+        assert not any("interrupted run" in line for _, line in client.log())
+        sampler["noise_seed"] = 2
+        assert passes_until_saving_fails() == whole
+        assert any("interrupted run with the seed 1." in line for _, line in client.log())
+
+        obstacle.rmdir()
+        assert inputs["KeepLatent"]["samples"][0] in client.run(graph).cached
+        deadline = time.monotonic() + 30
+        while set(runs.iterdir()) != earlier:
+            assert time.monotonic() < deadline
+            time.sleep(0.1)

@@ -1,6 +1,7 @@
 """Save and Resume in one process. test_restart.py kills a real server."""
 
 import os
+import re
 import shutil
 from contextlib import contextmanager
 from pathlib import Path
@@ -232,8 +233,23 @@ def test_the_oldest_runs_make_room_but_not_one_whose_video_is_unsaved(wan, folde
     (folder / "notes").mkdir()
     fourth = run_with(4)
     assert set(folder.iterdir()) == {first, third, fourth, folder / "notes"} and not second.exists()
-    with pytest.raises(ValueError, match=r"takes 2\.5e-05 GB.*never saved hold 2\.\de-05"):
+    with pytest.raises(ValueError, match=r"takes 3\.1e-05 GB.*never saved hold 2\.\de-05"):
         run_with(5, cap=4e-5)
+
+
+@pytest.mark.parametrize("sampler", ["euler", "heun", "seeds_3", "euler_cfg_pp"])
+@pytest.mark.parametrize("patch", [long_video, lambda model: model], ids=["long", "alone"])
+def test_the_room_that_is_asked_for_is_what_the_run_takes(wan, folder, sampler, patch, caplog):
+    def run_within(gigabytes):
+        model = saving(patch(wan), max_gigabytes=gigabytes)
+        sample(model, empty(8, size=8), steps=4, sampler_name=sampler)
+
+    with pytest.raises(ValueError, match="Saving these 4 steps") as refusal:
+        run_within(0)
+    asked = float(re.search(r"takes (\S+) GB", str(refusal.value))[1])
+    run_within(1.05 * asked)  # it is given to two digits
+    assert "no more steps are saved" not in caplog.text
+    assert store.size_of(*folder.iterdir()) > 0.75 * asked * 1e9
 
 
 def test_a_disk_that_cannot_be_written_does_not_stop_the_render(wan, folder, caplog):

@@ -134,6 +134,24 @@ class Stall:
         return (model,)
 
 
+class ScaleLongCalls:
+    """A patch that a probe cannot notice."""
+
+    RETURN_TYPES, FUNCTION = ("MODEL",), "patch"
+
+    @classmethod
+    def INPUT_TYPES(cls):
+        return {"required": {"model": ("MODEL",), "factor": ("FLOAT",)}}
+
+    def patch(self, model, factor):
+        def scaled(executor, x, *args, **kwargs):
+            return executor(x, *args, **kwargs) * (factor if x.shape[2] > LONGEST_PROBE else 1)
+
+        clone = model.clone()
+        clone.add_wrapper_with_key(WrappersMP.APPLY_MODEL, "scaled", scaled)
+        return (clone,)
+
+
 class KeepLatent:
     """The stock node cannot save a latent with sound."""
 
@@ -153,6 +171,7 @@ class KeepLatent:
 
 NODE_CLASS_MAPPINGS = {
     "Stall": Stall,
+    "ScaleLongCalls": ScaleLongCalls,
     "KeepLatent": KeepLatent,
     "Spy": Spy,
     "TinyUNETLoader": loader("MODEL"),

@@ -256,9 +256,42 @@ def test_an_edit_another_tab_a_reload_and_a_cancel_during_a_run(editor, client):
     expect(chart(editor)).to_contain_text(re.compile(r"Cancelled at step \d+ of 150"))
 
 
+def reload(editor):
+    workflow, _ = editor.export()
+    editor.visit(editor.page.url.partition("#")[0])  # with its fragment, nothing would load
+    editor.page.evaluate("workflow => app.loadGraphData(workflow)", workflow)
+    editor.show("DiffVFResume")
+
+
+def test_an_interrupted_run_is_offered_though_the_seed_has_changed(demo):
+    demo.edit(ADD_AFTER_LONG_VIDEO, "DiffVFResume")
+    demo.set(
+        "KSampler", seed=(first := 77 + demo.drops), steps=7, control_after_generate="randomize"
+    )
+    demo.page.evaluate(
+        "app.api.addEventListener('diffvf.filmstrip', () => app.api.interrupt(), {once: true})"
+    )
+    demo.command("Comfy.QueuePrompt")
+    expect(chart(demo)).to_contain_text("Cancelled")
+
+    def seed():
+        nodes = demo.export()[1].values()
+        return next(node["inputs"]["seed"] for node in nodes if node["class_type"] == "KSampler")
+
+    reload(demo)
+    assert seed() != first
+    offer = demo.page.locator(".auditions").get_by_role("button", name="Resume")
+    offer.click()
+    assert seed() == first
+    demo.command("Comfy.QueuePrompt")
+    expect(chart(demo)).to_contain_text(re.compile("Last run: [1-6] model calls"))
+    expect(offer).to_have_count(0)
+
+
 def test_seeds_are_auditioned_and_the_chosen_one_goes_on(demo):
     demo.edit(ADD_AFTER_LONG_VIDEO, "DiffVFResume")
     demo.set("DiffVFResume", audition_steps=2)
+    demo.set("CLIPTextEncode", text=f"take {demo.drops}")  # earlier auditions are still on the disk
     demo.set("KSampler", seed=100 * demo.drops, steps=6, control_after_generate="increment")
     demo.show("DiffVFResume")
     rows = demo.page.locator(".auditions .film")
@@ -266,6 +299,8 @@ def test_seeds_are_auditioned_and_the_chosen_one_goes_on(demo):
         demo.command("Comfy.QueuePrompt")
         expect(rows).to_have_count(count)
         expect(chart(demo)).to_contain_text("Auditioned")
+    reload(demo)
+    expect(rows).to_have_count(3)
     rows.nth(1).get_by_role("button", name="Choose").click()
     sampler = next(own for own in demo.export()[1].values() if own["class_type"] == "KSampler")
     assert sampler["inputs"]["seed"] == 100 * demo.drops + 1

@@ -1,6 +1,7 @@
 """Bad files, a full disk, a cancel, and a device that is too small."""
 
 import gc
+import os
 import wave
 from contextlib import contextmanager
 from pathlib import Path
@@ -134,6 +135,18 @@ def test_a_full_disk_leaves_no_file_and_the_latent_as_it_was(tmp_path, temp):
         with pytest.raises(OSError, match="could not be written"), a_full_disk():
             own.save_to(str(tmp_path / "out" / "b.mp4"))
     assert list((tmp_path / "out").iterdir()) == []
+
+
+def test_what_a_kill_has_left_of_a_file_goes_with_a_later_save(tmp_path, monkeypatch):
+    video, out = decode(encode(Footage(9).write(tmp_path / "a.mp4"))), tmp_path / "out"
+    with monkeypatch.context() as killed:  # so that the file is neither renamed nor removed
+        for name in ("replace", "unlink"):
+            killed.setattr(type(out), name, lambda *args, **options: None)
+        for name in ("retried", "old", "still being written"):
+            video.save_to(str(out / f"{name}.mp4"))
+    os.utime(next(out.glob(".*old.mp4")), (1, 1))
+    video.save_to(str(out / "retried.mp4"))
+    assert set(out.iterdir()) == {out / "retried.mp4", next(out.glob(".*written.mp4"))}
 
 
 def test_both_nodes_show_progress_and_a_cancel_leaves_no_file(tmp_path, temp, monkeypatch):

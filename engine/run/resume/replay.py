@@ -9,18 +9,20 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from comfy.samplers import CFGGuider
+import torch
+from comfy.samplers import CFGGuider, Sampler
 from torch import Tensor
 
 from ...plan.plan import Plan, Step
 from ...plan.settings import Dilation
+from .. import samplers
 from ..executors.interface import Request
 from ..memory import FLOAT_BYTES
 from ..other_patches import easy_cache
 from ..staging import Staged
 from . import store
 from .fingerprint import fingerprint
-from .probe import Probe, agree
+from .probe import SAMPLES, Probe, agree
 from .store import GIGABYTE, Saved
 
 Predict = Callable[[], list[Tensor]]
@@ -48,24 +50,26 @@ class Replay:
         self.reference_clips: list[str] = []  # their digest, once they are made
         self.index, self.recording = 0, True
 
-    def require_room(self, plan: Plan, steps: int, guider: CFGGuider, latent: Tensor) -> None:
+    def require_room(self, plan: Plan, guider: CFGGuider, sampler: Sampler, latent: Tensor) -> None:
         if easy_cache(guider.model_options):
             raise ValueError(
                 "EasyCache remembers earlier steps inside the model, where Save and Resume cannot "
                 "restore them. Use LazyCache or the fast preset instead."
             )
-        prompts = 1 if getattr(guider, "cfg", 1) == 1 else len(guider.conds)
+        is_guided = getattr(guider, "cfg", 1) != 1 or "cfg_pp" in samplers.name_of(sampler)
+        prompts = len(guider.conds) if is_guided else 1
         clips = sum(len(clip.latents) for step in plan.reference_steps for clip in step.windows)
-        needed = (steps + clips / plan.geometry.length) * prompts * FLOAT_BYTES * latent.numel()
+        values = (len(plan.evaluations) + clips / plan.geometry.length) * latent.numel()
+        files = len(plan.evaluations) + len(plan.reference_steps)
+        needed = prompts * FLOAT_BYTES * (values + files * SAMPLES) + files * store.HEADER_BYTES
         room = self.store.room()
         if needed > room:
             held = (self.store.cap - room) / GIGABYTE
-            unsaved = (
-                f", of which runs whose video was never saved hold {held:.2g} in {store.root()}"
-            )
+            unsaved = f", of which runs never saved hold {held:.2g} in {store.root()}"
             raise ValueError(
-                f"Saving these {steps} steps takes {needed / GIGABYTE:.2g} GB, and max_gigabytes "
-                f"is {self.store.cap / GIGABYTE:g}{unsaved if held else ''}. Raise it."
+                f"Saving these {len(plan.steps)} steps takes {needed / GIGABYTE:.2g} GB, and "
+                f"max_gigabytes is {self.store.cap / GIGABYTE:g}{unsaved if held else ''}. "
+                "Raise it."
             )
 
     def follow(self, clips: dict[str, Tensor]) -> None:
@@ -78,35 +82,34 @@ class Replay:
         wanted = list(map(str, request.branches))
         asked = fingerprint(request.x, request.sigma, wanted, *self.reference_clips)
         probed, fresh = self.probe(request), cache(predict)
-        for folder in (self.store.folder, *self.inherited):
-            saved = store.read(folder, self.index, asked, request.x)
-            if not saved:
-                continue
-            # The dilated clips of the paper begin at this level, and with them other settings.
-            stage = folder, step.level < Dilation.max_noise, bool(step.clips)
-            if saved.probe is not None and probed is not None:
-                is_right = agree(saved.probe, probed, self.tolerance)
-            else:
-                is_right = stage in self.confirmed or self._repeats(saved, fresh(), request.x)
-            if is_right:
-                self.confirmed.add(stage)
+        source: Path | None
+        for source in (self.store.folder, *self.inherited):
+            saved = store.read(source, self.index, asked, request.x)
+            # The paper's dilated clips begin at this level, and with them more of the settings.
+            stage = source, step.level < Dilation.max_noise, bool(step.clips)
+            if saved and self._is_confirmed(saved, probed, stage, fresh, request.x):
                 replayed(step)
+                branches = range(len(request.conds))
+                outputs = [saved.outputs.get(n, torch.zeros_like(request.x)) for n in branches]
                 break
         else:
-            folder, saved = None, Saved({n: fresh()[n] for n in request.branches}, probed)
-        if folder != self.store.folder:
-            self._record(asked, replace(saved, probe=probed))
-            self._settle_inherited(folder)
+            source, outputs = None, fresh()
+        if source != self.store.folder:
+            self._record(asked, Saved({n: outputs[n] for n in request.branches}, probed))
+            self._settle_inherited(source)
         self.index += 1
-        if not folder:
-            return fresh()
-        branches = range(len(request.conds))
-        return [saved.outputs[n] if n in saved.outputs else request.x * 0 for n in branches]
+        return outputs
 
-    def _repeats(self, saved: Saved, fresh: list[Tensor], x: Tensor) -> bool:
-        """A prediction that has no probe is confirmed by making it again."""
-        rounding = self.probe.rounding
-        return all(agree(output - x, fresh[n] - x, rounding) for n, output in saved.outputs.items())
+    def _is_confirmed(
+        self, saved: Saved, probed: Tensor | None, stage: Hashable, fresh: Predict, x: Tensor
+    ) -> bool:
+        """Without a probe, the first prediction of each stage is made again."""
+        if saved.probe is not None and probed is not None:
+            return agree(saved.probe, probed, self.tolerance)
+        pairs = ((output - x, fresh()[n] - x) for n, output in saved.outputs.items())
+        if stage in self.confirmed or all(agree(*pair, self.probe.rounding) for pair in pairs):
+            self.confirmed.add(stage)
+        return stage in self.confirmed
 
     def _settle_inherited(self, source: Path | None) -> None:
         """A run of format 1 is copied step by step, and goes once all of it has been."""

@@ -1,5 +1,6 @@
 """The files: a folder for each run, named by its fingerprint, and a file for each prediction."""
 
+import json
 import math
 import re
 import shutil
@@ -8,6 +9,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import folder_paths
 import safetensors
@@ -19,6 +21,7 @@ from .fingerprint import fingerprint
 FORMAT = "2"
 UNSAVED = "unsaved"  # marks a finished run whose workflow has not ended well yet
 UNSAVED_DAYS = 7
+DESCRIPTION = "run.json"
 GIGABYTE = 10**9
 HEADER_BYTES = 1024  # a file's names and label fit in this
 NAME_LENGTH = 32  # of a folder, in hexadecimal digits
@@ -39,7 +42,9 @@ def root() -> Path:
 
 
 def size_of(folder: Path) -> int:
-    return sum(file.stat().st_size for file in folder.glob("*"))
+    with suppress(FileNotFoundError):  # another thread discards a run whose video is saved
+        return sum(file.stat().st_size for file in folder.glob("*"))
+    return 0
 
 
 def protect(folder: Path, label: str) -> None:
@@ -47,8 +52,28 @@ def protect(folder: Path, label: str) -> None:
         (folder / UNSAVED).write_text(label)
 
 
-def labelled() -> dict[Path, str]:
-    return {run: (run / UNSAVED).read_text() for run in _runs() if _is_protected(run)}
+def unsaved() -> dict[Path, tuple[str, float]]:
+    """The label of each protected run, and since when it has had it."""
+    found = {}
+    for run in _runs():
+        with suppress(OSError):
+            found[run] = (run / UNSAVED).read_text(), _modified(run / UNSAVED)
+    return found
+
+
+def describe(folder: Path, description: dict[str, Any]) -> None:
+    with suppress(OSError):
+        (partial := folder / f"{DESCRIPTION}.part").write_text(json.dumps(description))
+        partial.replace(folder / DESCRIPTION)
+
+
+def descriptions() -> dict[Path, dict[str, Any]]:
+    """Oldest first."""
+    found = {}
+    for run in _runs():
+        with suppress(OSError, ValueError):
+            found[run] = json.loads((run / DESCRIPTION).read_text())
+    return found
 
 
 def discard(folder: Path) -> None:
@@ -56,14 +81,19 @@ def discard(folder: Path) -> None:
 
 
 def _is_protected(folder: Path) -> bool:
-    mark = folder / UNSAVED
-    return mark.exists() and time.time() - mark.stat().st_mtime < UNSAVED_DAYS * 24 * 3600
+    return time.time() - _modified(folder / UNSAVED) < UNSAVED_DAYS * 24 * 3600
 
 
 def _runs() -> list[Path]:
     """Oldest first. Nothing else that may lie in the folder is ours to delete."""
     ours = (own for own in root().glob("*") if re.fullmatch(f"[0-9a-f]{{{NAME_LENGTH}}}", own.name))
-    return sorted(ours, key=lambda own: own.stat().st_mtime)
+    return sorted(ours, key=_modified)
+
+
+def _modified(path: Path) -> float:
+    with suppress(OSError):
+        return path.stat().st_mtime
+    return 0.0
 
 
 def runs_of_format_1() -> list[Path]:

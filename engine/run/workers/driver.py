@@ -72,7 +72,7 @@ class Driver:
 
     def _send(self, *message: object) -> None:
         pickler = pickle.Pickler(file := io.BytesIO())
-        pickler.persistent_id = lambda value: value.number if isinstance(value, Stored) else None  # type: ignore[method-assign, assignment]
+        pickler.persistent_id = lambda value: value.number if isinstance(value, Stored) else None  # type: ignore[method-assign]
         pickler.dump(message)
         self.outbox.put(file.getvalue())
 
@@ -135,7 +135,7 @@ def serve() -> None:
 
 def _next_message(stored: dict[int, object]) -> Any:
     unpickler = pickle.Unpickler(sys.stdin.buffer)
-    unpickler.persistent_load = stored.__getitem__  # type: ignore[method-assign, assignment]
+    unpickler.persistent_load = stored.__getitem__  # type: ignore[method-assign]
     try:
         return unpickler.load()
     except EOFError:
