@@ -14,7 +14,7 @@ from . import PACK
 
 
 @cache
-def _registry() -> dict[str, Any]:
+def registry() -> dict[str, Any]:
     async def load() -> None:
         await nodes.init_public_apis()
         await nodes.init_builtin_extra_nodes()
@@ -43,7 +43,7 @@ def engine(module: str) -> Any:
 
 def outputs(node_id: str, **inputs: Any) -> tuple[Any, ...]:
     """Runs a node as the server would, with each widget that is left out at its default."""
-    node = _registry()[node_id]
+    node = registry()[node_id]
     for name, (kind, *options) in node.INPUT_TYPES().get("required", {}).items():
         choices = kind if isinstance(kind, list) else options and options[0].get("options")
         if options and "default" in options[0]:

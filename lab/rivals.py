@@ -19,12 +19,11 @@ from .trial import Task
 Method = Callable[..., Tensor]  # of a task and the sampler's inputs
 
 CONTEXT_WINDOWS = "Context Windows"
-STATIC, CACHED = "Context Windows, cheapest", "Context Windows, cheapest, LazyCache"
+STATIC = "Context Windows, cheapest"
 RETAINING = "Context Windows, retain first frame"
 CHAINING, UNWINDOWED = "Last-frame chaining", "No windows"
 PRESETS = {f"`{name}`": name for name in ("balanced", "fast", "windows", "paper")}
 SEED_GAP = 10_000  # between the clips of a chain, so that none has another video's seed
-LAZY_THRESHOLD = 0.6  # it then skips about as many steps as `fast`; its default skips fewer
 
 
 def context_windows(model: Any, window_frames: int, **inputs: Any) -> Any:
@@ -39,7 +38,6 @@ def patches(model: Any, window_frames: int) -> dict[str, Any]:
         **{label: ours(preset=name) for label, name in PRESETS.items()},
         CONTEXT_WINDOWS: rival(),
         STATIC: rival(**CHEAPEST),
-        CACHED: run("LazyCache", model=rival(**CHEAPEST), reuse_threshold=LAZY_THRESHOLD),
         RETAINING: rival(retain_first_frame=True),
         UNWINDOWED: model,
     }

@@ -21,8 +21,10 @@ from . import (
     files,
     hardware,
     quality,
+    skipping,
     storyboard,
     watching,
+    weights,
     workers,
 )
 from .section import FIRST_SEED, Results, Section
@@ -32,6 +34,9 @@ SECTIONS: dict[str, Section] = {
     "flops": cost.FLOPS,
     "time": cost.TIME,
     "memory": cost.MEMORY,
+    "weights": weights.SECTION,
+    "set-up": cost.SET_UP,
+    "skipping": skipping.SECTION,
     **{f"quality-{name}": quality.section(toy) for name, toy in TOYS.items()},
     **{f"direction-{name}": direction.section(toy) for name, toy in TOYS.items()},
     **{f"ablations-{name}": ablations.section(TOYS[name]) for name in CHOSEN_ON},

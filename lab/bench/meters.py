@@ -1,5 +1,6 @@
 """Counting a piece of code's FLOPs, its tensors' memory, and the steps that it runs."""
 
+import time
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -94,9 +95,20 @@ def peak_in_network(model: Any, work: Callable[[], Any]) -> int:
 
 
 @contextmanager
-def noise_levels(model: Any) -> Iterator[set[float]]:
-    """Collects the timesteps at which `model`'s network runs."""
+def noise_levels(model: Any, shortest: int = 1) -> Iterator[set[float]]:
+    """Collects the timesteps at which `model`'s network runs on at least `shortest` latents."""
     levels: set[float] = set()
-    network = model.model.diffusion_model
-    with network.register_forward_pre_hook(lambda _, args: levels.add(float(args[1].max()))):
+
+    def note(network: Any, args: tuple[Tensor, ...]) -> None:
+        if args[0].shape[2] >= shortest:
+            levels.add(float(args[1].max()))
+
+    with model.model.diffusion_model.register_forward_pre_hook(note):
         yield levels
+
+
+def processor_seconds(work: Callable[[], Any]) -> float:
+    """Other programs on the machine change this far less than they do the time that passes."""
+    started = time.process_time()
+    work()
+    return time.process_time() - started

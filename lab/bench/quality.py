@@ -9,7 +9,6 @@ from ..rivals import CHAINING, CONTEXT_WINDOWS
 from ..toy.models import Toy
 from ..trial import Task
 from . import pictures
-from .meters import noise_levels
 from .section import FIRST_SEED, Results, Rows, Section, table
 
 NATIVE = "One native clip"
@@ -50,7 +49,7 @@ class Case(NamedTuple):
         """The lesser rivals run only in the cheapest cases."""
         if method in (*OURS, CONTEXT_WINDOWS, CHAINING):
             return True
-        if method in (rivals.CACHED, "`paper`") or (self.times, self.steps) != (4, 4):
+        if method == "`paper`" or (self.times, self.steps) != (4, 4):
             return False
         return self.from_image == (method == rivals.RETAINING)
 
@@ -77,9 +76,8 @@ def _measure(toy: Toy, seed: int) -> Rows:
         task = case.task(toy, seed, case.times)
         for name, method in rivals.methods(toy).items():
             if case.includes(name):
-                with noise_levels(trial.model(toy)) as levels:
-                    latents = method(task, steps=case.steps, cfg=case.cfg)
-                rows[f"{case}: {name}"] = {**task.scores(latents), "steps run": len(levels)}
+                latents = method(task, steps=case.steps, cfg=case.cfg)
+                rows[f"{case}: {name}"] = task.scores(latents)
     return rows
 
 
@@ -101,8 +99,7 @@ def _report(toy: Toy, results: Results, folder: Path) -> str:
     pictures.strip(videos, folder / f"frames-{toy.name}.png", every=toy.window)
     caption = "A tiny lab model at four times its length. The subject should keep its look."
     pictures.animation(videos, caption, folder / f"{toy.name}.gif")
-    columns = {**DIGITS, "steps run": 0}
-    every_method = table(["Case", "Method", *map(str.capitalize, columns)], results.lines(columns))
+    every_method = table(["Case", "Method", *map(str.capitalize, DIGITS)], results.lines(DIGITS))
     return f"{_ratios(results)}\n\n{every_method}"
 
 

@@ -63,3 +63,9 @@ class Section:
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
+
+
+def plain_report(corner: str, results: Results, folder: Path) -> str:
+    """Every score of every row, to two places."""
+    columns = dict.fromkeys(results.per_seed[0][results.rows[0]], 2)
+    return table([corner, *columns], results.lines(columns))

@@ -36,8 +36,8 @@ class Size:
         )
         config.set_inference_dtype(dtype, None)
         model = config.get_model({})
-        for weight in model.diffusion_model.to(device).parameters():
-            weight.data.normal_(std=0.02)
+        for weight in model.diffusion_model.parameters():  # the device may not hold them all
+            weight.data.copy_(torch.empty_like(weight, device=device).normal_(std=0.02))
         return comfy.model_patcher.ModelPatcher(model, device, CPU)
 
     def prompt(self) -> list[Any]:
@@ -57,6 +57,7 @@ class Size:
 
 
 FULL_1_3B = Size(1536, 8960, 512, (60, 104), heads=12, blocks=30, text_width=4096)  # at 480p
+FULL_14B = Size(5120, 13824, 512, (60, 104), heads=40, blocks=40, text_width=4096)
 SCALED = {
     "1.3B, 480p": Size(48, 280, 16, (14, 14), heads=2, blocks=5),  # a 32nd
     "14B, 720p": Size(80, 216, 8, (14, 16), heads=2, blocks=5),  # a 64th

@@ -1,6 +1,5 @@
 """ComfyUI's own model classes at a tiny size, with random weights."""
 
-import json
 from functools import cache
 from pathlib import Path
 
@@ -9,21 +8,15 @@ import comfy.model_patcher
 import comfy.supported_models
 import torch
 
+from lab.tiny import CONFIGS, unfilled
 from lab.vaes import fill
 
 from .encoders import FaceReader
 
-CONFIGS = json.loads(Path(__file__).with_name("tiny_configs.json").read_text())
-
 
 def build(name, dtype=torch.float32, seed=0, **changes):
     """A new model, for tests that change it."""
-    entry = CONFIGS[name]
-    config = getattr(comfy.supported_models, entry["supported_model"])(
-        entry["unet_config"] | changes
-    )
-    config.set_inference_dtype(dtype, None)
-    model = config.get_model({})
+    model = unfilled(name, dtype, **changes)
     if hasattr(model.diffusion_model, "motion_encoder"):
         model.diffusion_model.motion_encoder = FaceReader()
     fill(model.diffusion_model, seed)
