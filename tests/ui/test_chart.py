@@ -1,5 +1,6 @@
 """The chart's data and the log's summary, with no server. test_browser.py sees them drawn."""
 
+import asyncio
 import cProfile
 import logging
 import pstats
@@ -10,6 +11,8 @@ import comfy.samplers
 import folder_paths
 import nodes
 import pytest
+from aiohttp import ClientTimeout, web
+from aiohttp.test_utils import TestClient, TestServer
 from safetensors.torch import save_file
 from support.models import empty, text
 from support.running import long_video, sample, spied, windows
@@ -489,6 +492,27 @@ def test_a_preview_stops_when_its_time_is_up_or_its_client_has_gone(monkeypatch)
     assert "would take over" in previews(workflow(), is_gone=lambda: True)[0]["message"]
     monkeypatch.setattr(preview, "MOST_SECONDS", 0)
     assert "would take over" in only(workflow())["message"]
+
+
+def test_the_route_notices_that_its_client_has_gone(monkeypatch):
+    answers = []
+
+    def outlast_the_client(prompt, is_gone):
+        answers.append(is_gone())
+        time.sleep(1.5)
+        answers.append(is_gone())
+
+    async def ask_and_leave():
+        app = web.Application()
+        app.router.add_post("/", preview._respond)
+        async with TestClient(TestServer(app)) as client:
+            with pytest.raises(TimeoutError):
+                await client.post("/", json={}, timeout=ClientTimeout(0.7))
+            await asyncio.sleep(1.5)
+
+    monkeypatch.setattr(preview, "previews", outlast_the_client)
+    asyncio.run(ask_and_leave())
+    assert answers == [False, True]
 
 
 def test_a_linked_value_past_its_limit_is_refused_before_any_memory_is_taken(wan):
