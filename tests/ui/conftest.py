@@ -35,7 +35,8 @@ def shared_editor(client):
 
 
 @pytest.fixture
-def editor(shared_editor):
+def editor(shared_editor, client):
     shared_editor.errors.clear()
     yield shared_editor
+    client.post("/interrupt", {})  # or a failed test's run would hold up the next tests
     assert shared_editor.errors == []

@@ -237,7 +237,7 @@ def test_the_filmstrip_changes_during_a_run_plays_and_is_not_saved(demo):
 def test_an_edit_another_tab_a_reload_and_a_cancel_during_a_run(editor, client):
     editor.setting("Comfy.Workflow.Persist", True)
     editor.drop(site.LAB_DEMO)
-    editor.set("EmptyHunyuanLatentVideo", width=256, height=256)
+    editor.set("EmptyHunyuanLatentVideo", width=128, height=128)
     long_run(editor, 150)
     expect(chart(editor)).to_contain_text(re.compile(r"Step \d+ of 150.* left"))
     editor.set("EmptyHunyuanLatentVideo", length=161)

@@ -75,6 +75,8 @@ def test_a_workflow_loads_reloads_validates_and_saves_a_video(path, editor, clie
 @pytest.mark.parametrize("path", site.RELEASED, ids=lambda path: f"{path.parent.name} {path.stem}")
 def test_a_workflow_of_an_earlier_release_opens_whole_and_runs(path, editor, client, base):
     opened_whole(editor, path)
+    if "VACE" in path.stem:  # a control video must be as long as the video
+        editor.set("WanVaceToVideo", length=site.INPUT_FRAMES)
     run_small(editor, client, base)
 
 
