@@ -16,6 +16,7 @@ class Extension(ComfyExtension):
             logging.error(error)
 
         from ..engine.ui.preview import add_routes
+        from .control_video import ControlVideo
         from .decode_video import DecodeVideo
         from .encode_video import EncodeVideo
         from .hybrid_noise_init import HybridNoiseInit
@@ -42,6 +43,7 @@ class Extension(ComfyExtension):
             PromptSpan,
             PromptTimeline,
             Keyframe,
+            ControlVideo,
             KeepRanges,
             EncodeVideo,
             DecodeVideo,

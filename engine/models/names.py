@@ -6,6 +6,7 @@ FILE_NAMES = {
     r"wan.*vace|vace.*wan": "WAN21_Vace",
     r"wan.*animate": "WAN22_Animate",
     r"scail.?2": "WAN21_SCAIL2",
+    r"scail": "WAN21_SCAIL",
     r"s2v": "WAN22_S2V",
     r"humo": "WAN21_HuMo",
     r"wan.*[^.\d]5b": "WAN22_T2V",

@@ -28,7 +28,7 @@ from .prepare import (
 )
 from .resume.replay import Replay
 from .run import Run
-from .staging import Staged, staged
+from .staging import Staged, staged, with_control_video
 from .version import require_supported_host
 
 
@@ -67,9 +67,12 @@ def sample(
         return executor(*given, latent_shapes=latent_shapes, **kwargs)
     patcher, schedule = guider.model_patcher, sigmas.tolist()
     layout = layout_of(patcher, latent_shapes, all_conds(guider.conds))
-    start = received(Start(noise, latent, mask), layout, levels_of(patcher, schedule)[0])
-    prepared = prepare(patcher, layout, guider.conds, schedule, start, sampler)
-    inputs = staged(patcher, layout, prepared.conds, start, prepared.keyframes)
+    level = levels_of(patcher, schedule)[0]
+    start = received(Start(noise, latent, mask), layout, level)
+    inputs = with_control_video(patcher.model, layout, guider.conds, start, level, seed or 0)
+    prepared = prepare(patcher, inputs.layout, inputs.conds, schedule, inputs.start, sampler)
+    inputs = staged(patcher, inputs.layout, prepared.conds, inputs.start, prepared.keyframes)
+    inputs = replace(inputs, original=layout)
     start, layout = inputs.start, inputs.layout
     listener = guider.model_options[LISTENER](guider.model_patcher)
     run = Run(prepared.plan, inputs, Team(guider), listener)

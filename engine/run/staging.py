@@ -1,23 +1,26 @@
-"""Encoding a run's keyframes into its conds and its latent, and taking guides off its result."""
+"""Encoding a run's control video and keyframes, and taking what they added off its result."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
+from comfy.model_base import BaseModel
 from torch import Tensor
 from torch.nn import functional
 
 from ..models.family import IMAGE_KEYS, NamedConds, all_conds
 from ..models.keyframes import Given, Stage, fitted, way_of
 from ..models.layout import Layout, pack
+from ..timeline.control import Controlled, control_of
 from ..timeline.hand_over import Start
 from ..timeline.keyframes import Keyframes, Placed
+from .prepare import rate_of
 
 
 @dataclass(frozen=True)
 class Staged:
-    """A sampler's inputs with the keyframes in them. Guides make the video's stream longer."""
+    """A sampler's inputs with those in them. References and guides make the stream longer."""
 
     conds: NamedConds
     start: Start
@@ -28,7 +31,47 @@ class Staged:
         if self.layout.shapes == self.original.shapes:
             return tensor
         video, *others = self.layout.unpack(tensor)
-        return pack([video[:, :, : self.original.shapes[0][2]], *others])
+        first = self.layout.references - self.original.references
+        return pack([video.narrow(2, first, self.original.shapes[0][2]), *others])
+
+
+def with_control_video(
+    model: BaseModel, layout: Layout, conds: NamedConds, start: Start, level: float, seed: int
+) -> Staged:
+    """As if the model's stock node had made the inputs. `level` is the first noise level."""
+    control = control_of(all_conds(conds))
+    if not control:
+        return Staged(conds, start, layout, layout)
+    encoded = control.encoded(model, layout, rate_of(all_conds(conds), start, layout))
+    conds = {
+        name: [Controlled.removed(cond) | encoded.values for cond in entries]
+        for name, entries in conds.items()
+    }
+    if encoded.reference is None:
+        return Staged(conds, start, layout, layout)
+    start = _after_reference(model, encoded.reference, start, level, seed)
+    return Staged(conds, start, replace(layout, shapes=(start.latent.shape,), references=1), layout)
+
+
+def _after_reference(
+    model: BaseModel, reference: Tensor, start: Start, level: float, seed: int
+) -> Start:
+    """No sampler hands the reference on, so each starts from the picture, at its noise level."""
+    latent, noise, mask = start.latent, start.noise, start.mask
+    picture = reference.to(latent).expand_as(latent[:, :, :1])
+    # The sampler's own noise came from `seed`, and this must not repeat it.
+    drawn = torch.randn(picture.shape, generator=torch.Generator().manual_seed(seed ^ 1))
+    if start.continues:  # its noise is in its latent, which a flow model scales by 1 - level
+        leftover = drawn.to(latent) * level / (1 - level)
+        picture = model.process_latent_out(model.process_latent_in(picture) + leftover)
+    elif not latent.any():  # ComfyUI leaves a latent as it is only while all of it is zero
+        picture = torch.zeros_like(picture)
+    return replace(
+        start,
+        latent=torch.cat([picture, latent], 2),
+        noise=torch.cat([drawn.to(noise) * noise.any(), noise], 2),
+        mask=None if mask is None else functional.pad(mask, (0, 0, 0, 0, 1, 0), value=1.0),
+    )
 
 
 def staged(

@@ -12,6 +12,7 @@ from ..models import names
 from ..models.layout import MAX_FRAMES, too_long
 from ..plan.errors import InputError, Origin
 from ..plan.timebase import Timebase
+from ..timeline.control import at_rate
 from ..video import source
 from ..video.file import VideoFile
 from ..video.history import History
@@ -73,6 +74,8 @@ def latent_from(dry: DryRun, node: str) -> DryLatent:
     found = latent_from(dry, earlier)
     if kind == "DiffVFKeepRanges":
         return replace(found, latent=dry.run(node, model=dry.model, latent=found.latent)[0])
+    if kind == "DiffVFControlVideo":
+        return replace(found, latent=at_rate(found.latent, dry.value(node, "fps") or 0.0))
     if kind in names.FIRST_FRAME_NODES and not dry.value(node, "bypass"):
         return found.showing(0)
     if "latent_image" in inputs and not dry.adds_noise:

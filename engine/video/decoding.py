@@ -17,6 +17,7 @@ from ..models.vaes.sound import SoundStream
 from ..models.vaes.stream import Pieces, Stream, within_memory
 from ..models.vaes.table import stream_for
 from . import sound
+from .clip import CLIP, Clip
 from .history import History, history_of, without_extras
 from .joins import at_the_files_rate, new_frames, with_own_frames
 from .picture import Picture
@@ -48,7 +49,7 @@ def decoded(
         sounds.append(history.sound)
     videos = []
     for n, video in enumerate(batch.as_subclass(Tensor).split(1)):
-        job = _Decoding(video, stream, history, latent.get(KEY), fps, frames)
+        job = _Decoding(video, stream, history, latent.get(KEY), latent.get(CLIP), fps, frames)
         if audio:
             tracks = [job.given_track(sound.Waveform.of(audio, n))]
         else:
@@ -76,6 +77,7 @@ class _Decoding:
     stream: Stream
     history: History
     origin: Source | None
+    control: Clip | None
     typed_fps: float
     typed_frames: int
 
@@ -119,7 +121,13 @@ class _Decoding:
     def _whole_length(self) -> int:
         if self.source:
             return self.source.length
-        return self.stream.timebase.frames(self.history.period(self.video))
+        timebase = self.stream.timebase
+        whole = timebase.frames(self.history.period(self.video))
+        if self.control and not self.history.repeats:
+            led = self.control.frames_at(self.history.fps or float(self.timing.rate))
+            if timebase.rounded_up(led) == whole:  # the rest only fills the last latent
+                return led
+        return whole
 
     @property
     def seconds(self) -> float:
@@ -153,6 +161,8 @@ class _Decoding:
                 "file's sound would not line up. Set fps to 0, trim before encoding, and lengthen "
                 "with Extend or Redo; or connect other sound to audio."
             )
+        if not of_file and self.control and self.control.file.sound_tracks:
+            return self._control_tracks(self.control)
         source = self.source if of_file else None
         if source and (source.kept is None or latents is None or not audio_vae):
             return of_file
@@ -166,6 +176,18 @@ class _Decoding:
             ]
             made = sound.spliced(made, sound.waveform_of(source.file), kept)
         return [made.until(self.seconds).track]
+
+    def _control_tracks(self, control: Clip) -> list[sound.Track]:
+        history = self.history
+        retimed = self.typed_fps and abs(self.typed_fps - (history.fps or 0)) > RATE_ROUNDING
+        if history.fps and (retimed or history.length != self.video.shape[2]):
+            raise ValueError(
+                f"The video was sampled at {history.fps:g} fps, and its rate or length has changed "
+                "since, so the control video's sound would not line up. Set fps to 0 and remove "
+                f"any node that trims the latent, or connect other sound to audio, {AGAIN}"
+            )
+        is_longer = control.seconds > self.seconds
+        return sound.tracks_of(control.file.until(self.seconds) if is_longer else control.file)
 
     def _made_sound(self, latents: Tensor | None, audio_vae: Any) -> sound.Waveform:
         if latents is None:

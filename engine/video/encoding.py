@@ -1,23 +1,21 @@
 """From a VIDEO to a latent that remembers its file."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from fractions import Fraction
 from functools import partial
-from itertools import chain, repeat
+from itertools import repeat
 from typing import Any
 
 import av
-import comfy.model_management
-import torch
 from torch import Tensor
 from torch.nn import functional
 
 from ..models.layout import joined
 from ..models.vaes.sound import SoundStream
-from ..models.vaes.stream import Stream, within_memory
+from ..models.vaes.stream import Stream, gathered, within_memory
 from ..models.vaes.table import stream_for
 from .file import VideoFile, opened
 from .history import History
@@ -49,18 +47,21 @@ def encoded(video: Any, vae: Any, short_side: int, audio_vae: Any) -> dict[str, 
     return {"samples": _samples(source, stream, sound_stream), KEY: source}
 
 
+def at_another_rate(
+    file: VideoFile, position: Callable[[int], Fraction | int]
+) -> Iterator[av.VideoFrame]:
+    """Each frame is the one that the file shows at its time. One more follows the end."""
+    for n, (frame, _) in enumerate(file.frames()):
+        yield from repeat(frame, math.ceil(position(n + 1)) - math.ceil(position(n)))
+    yield frame
+
+
 def _resampled(
     stream: Stream, sound_stream: SoundStream | None, source: Source
 ) -> tuple[Source, Any]:
-    """At the model's rate. Each frame is the one that the file shows at its time."""
+    """At the model's rate."""
     file, count = source.file, source.sampled_length
-
-    def frames() -> Iterator[av.VideoFrame]:
-        for n, (frame, _) in enumerate(file.frames()):
-            copies = math.ceil(source.position(n + 1)) - math.ceil(source.position(n))
-            yield from repeat(frame, copies)
-        yield frame
-
+    frames = partial(at_another_rate, file, source.position)
     latents = within_memory(
         lambda way: _latents(frames(), count, file, source.picture, way), stream
     )
@@ -95,20 +96,7 @@ def _latents(
 
     size = picture.height + below, picture.width + beside
     with closing(stream.encode(images(), size)) as pieces:
-        return _gathered(pieces, stream.timebase.covering(about))
-
-
-def _gathered(pieces: Iterator[Tensor], expected: int) -> Tensor:
-    """Joining them at the end would hold the latent twice."""
-    first, filled = next(pieces), 0
-    shape = (*first.shape[:2], expected, *first.shape[3:])
-    whole = torch.empty(shape, device=comfy.model_management.intermediate_device())
-    for piece in chain([first], pieces):
-        stop = filled + piece.shape[2]
-        if stop > whole.shape[2]:  # a packet has held several frames
-            whole = functional.pad(whole, (0, 0, 0, 0, 0, stop))
-        whole[:, :, filled:stop], filled = piece, stop
-    return whole[:, :, :filled].contiguous()
+        return gathered(pieces, stream.timebase.covering(about))
 
 
 def _padded(image: Tensor, below: int, beside: int) -> Tensor:

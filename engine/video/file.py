@@ -8,6 +8,7 @@ import weakref
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -64,10 +65,16 @@ class VideoFile:
     def take_a_copy(self) -> None:
         """Its frames and sound are needed after sampling, when the user's file may be gone."""
         if isinstance(self.location, str):
-            copy = temporary_path(Path(self.location).suffix)
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            weakref.finalize(self, copy.unlink, missing_ok=True)
-            self.location = shutil.copyfile(self.location, str(copy))
+            path = temporary_path(Path(self.location).suffix)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            weakref.finalize(self, path.unlink, missing_ok=True)
+            self.location = shutil.copyfile(self.location, str(path))
+
+    def until(self, seconds: float) -> VideoFile:
+        """Its first `seconds`. This one must outlive it, since it owns the file."""
+        part = copy(self)
+        part.stop, part.trimmed = min(self.stop, float(self.origin) + seconds), True
+        return part
 
     @contextmanager
     def container(self) -> Iterator[Any]:

@@ -25,6 +25,10 @@ INPUTS = {
     "DiffVFPromptSpan": "conditioning start_seconds end_seconds fps fade_seconds cut keep_cast",
     "DiffVFPromptTimeline": "clip timeline fps fade_seconds prefix keep_cast pictures",
     "DiffVFKeyframe": "positive negative vae latent image seconds clip_vision_output",
+    "DiffVFControlVideo": (
+        "positive negative vae latent video mask_video reference_image reference_mask "
+        "clip_vision_output replacement strength fps"
+    ),
     "DiffVFKeepRanges": "model latent keep fps length_frames",
     "DiffVFEncodeVideo": "video vae short_side audio_vae",
     "DiffVFDecodeVideo": "samples vae audio_vae audio fps crf frames",

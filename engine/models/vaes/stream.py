@@ -6,10 +6,13 @@ Pictures are ComfyUI's images, [T, H, W, 3] from 0 to 1, and latents are [1, C, 
 import logging
 from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import astuple
+from itertools import chain
 from typing import Any, ClassVar, override
 
 import comfy.model_management
+import torch
 from torch import Tensor
+from torch.nn import functional
 
 from ...paper.slices import lengthened
 from ...plan.timebase import Timebase
@@ -162,6 +165,19 @@ class Carried(Stream):
 
     def _to_images(self, pixels: Tensor) -> Tensor:
         return self.vae.process_output(pixels.float())[0].movedim(0, -1)
+
+
+def gathered(pieces: Iterator[Tensor], expected: int) -> Tensor:
+    """Joining them at the end would hold the latent twice."""
+    first, filled = next(pieces), 0
+    shape = (*first.shape[:2], expected, *first.shape[3:])
+    whole = torch.empty(shape, device=comfy.model_management.intermediate_device())
+    for piece in chain([first], pieces):
+        stop = filled + piece.shape[2]
+        if stop > whole.shape[2]:  # a packet has held several frames
+            whole = functional.pad(whole, (0, 0, 0, 0, 0, stop))
+        whole[:, :, filled:stop], filled = piece, stop
+    return whole[:, :, :filled].contiguous()
 
 
 def within_memory[Result](job: Callable[[Stream], Result], stream: Stream) -> Result:
