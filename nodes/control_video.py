@@ -68,15 +68,10 @@ class ControlVideo(io.ComfyNode):
                     optional=True,
                     tooltip="SCAIL and VACE: how strongly the video leads.",
                 ),
-                io.Float.Input(
-                    "fps",
-                    default=0.0,
-                    min=0.0,
-                    max=240.0,
-                    step=0.001,
+                inputs.rate(
+                    "The new video's frame rate, to which the files are resampled. 0 is the "
+                    "model's.",
                     optional=True,
-                    tooltip="The new video's frame rate, to which the files are resampled. 0 is "
-                    "the model's.",
                 ),
             ],
             outputs=[

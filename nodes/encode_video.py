@@ -35,6 +35,11 @@ class EncodeVideo(io.ComfyNode):
                     optional=True,
                     tooltip="For LTX-2 and MiniMax H3: lets the model hear the file's sound.",
                 ),
+                inputs.rate(
+                    "The frame rate that the model sees, such as 16 for Wan. Decode Long Video "
+                    "blends the result back to the file's rate. 0 takes every frame as it is.",
+                    optional=True,
+                ),
             ],
             outputs=[io.Latent.Output(tooltip="For a sampler, or for Extend or Redo.")],
         )
@@ -42,6 +47,6 @@ class EncodeVideo(io.ComfyNode):
     @classmethod
     @inputs.limited
     def execute(
-        cls, video: Any, vae: Any, short_side: int = 0, audio_vae: Any = None
+        cls, video: Any, vae: Any, short_side: int = 0, audio_vae: Any = None, fps: float = 0.0
     ) -> io.NodeOutput:
-        return io.NodeOutput(encoded(video, vae, short_side, audio_vae))
+        return io.NodeOutput(encoded(video, vae, short_side, audio_vae, fps))

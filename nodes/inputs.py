@@ -79,15 +79,13 @@ def loop() -> io.Boolean.Input:
 def fps(
     meaning: str = "The frame rate that turns seconds into frames.", **flags: Any
 ) -> io.Float.Input:
+    zero = "0 is the video's own: the file's, the conditioning's, or else the model's."
+    return rate(f"{meaning} {zero}", **flags)
+
+
+def rate(tooltip: str, **flags: Any) -> io.Float.Input:
     return io.Float.Input(
-        "fps",
-        default=0.0,
-        min=0.0,
-        max=240.0,
-        step=0.001,
-        tooltip=f"{meaning} 0 is the video's own: the file's, the conditioning's, or else the "
-        "model's.",
-        **flags,
+        "fps", default=0.0, min=0.0, max=240.0, step=0.001, tooltip=tooltip, **flags
     )
 
 

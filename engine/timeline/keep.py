@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from fractions import Fraction
 from typing import Any
 
 import comfy.utils
@@ -89,7 +88,7 @@ def _at_the_models_rate(latent: dict[str, Any], family: Family) -> dict[str, Any
             "new frames would move at another speed. Put Extend or Redo straight after Encode "
             f"Long Video, where it resamples the file, or set fps to {float(source.rate):g}."
         )
-    source, samples = source.encode(replace(source, model_rate=Fraction(family.fps)))
+    source, samples = source.at(family.fps)
     return {**latent, "samples": samples, sources.KEY: source}
 
 

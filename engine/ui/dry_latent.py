@@ -137,7 +137,9 @@ def _of_file(dry: DryRun, node: str) -> DryLatent:
         samples = _empty(timebase.latents(known.length))
         return DryLatent({"samples": samples}, (picture.height, picture.width))
     picture = picture.with_short_side(dry.value(node, "short_side") or 0)
-    history = History(float(known.timing.rate), known.latents.shape[2], padding=known.padding)
+    if fps := dry.value(node, "fps"):
+        known, _ = known.at(fps)
+    history = History(float(known.rate), known.latents.shape[2], padding=known.padding)
     latent = {"samples": Marked.of(known.latents, history), source.KEY: known}
     return DryLatent(latent, (picture.height, picture.width))
 

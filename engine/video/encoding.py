@@ -1,6 +1,7 @@
 """From a VIDEO to a latent that remembers its file."""
 
 import math
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
@@ -10,6 +11,7 @@ from itertools import repeat
 from typing import Any
 
 import av
+import torch
 from torch import Tensor
 from torch.nn import functional
 
@@ -28,7 +30,7 @@ from .source import KEY, Source
 LARGEST_TOKEN = 32  # in pixels. Models whose latents are finer than this pair them up.
 
 
-def encoded(video: Any, vae: Any, short_side: int, audio_vae: Any) -> dict[str, Any]:
+def encoded(video: Any, vae: Any, short_side: int, audio_vae: Any, fps: float) -> dict[str, Any]:
     stream, sound_stream = stream_for(vae), audio_vae and SoundStream(audio_vae)
     file = opened(video)
     picture, about = file.picture.with_short_side(short_side), len(file.checked_timestamps())
@@ -39,12 +41,20 @@ def encoded(video: Any, vae: Any, short_side: int, audio_vae: Any) -> dict[str, 
             times[n] = time, frame.duration
             yield frame
 
-    latents = within_memory(lambda way: _latents(frames(), about, file, picture, way), stream)
+    if fps:  # a frame's place at that rate is known only once all have been timed
+        latents = torch.empty(0)
+        deque(with_progress(frames(), about), maxlen=0)
+    else:
+        latents = within_memory(lambda way: _latents(frames(), about, file, picture, way), stream)
     starts, durations = zip(*times.values(), strict=True)
     timing, length = file.timing(starts, durations[-1]), len(starts)
     again = partial(_resampled, stream, sound_stream)
     source = Source(file, picture, timing, stream.timebase, latents, length, length, again)
-    return {"samples": _samples(source, stream, sound_stream), KEY: source}
+    if fps:
+        source, samples = source.at(fps)
+    else:
+        samples = _samples(source, stream, sound_stream)
+    return {"samples": samples, KEY: source}
 
 
 def at_another_rate(

@@ -40,6 +40,10 @@ class Source:
         """Of the latent."""
         return self.model_rate or self.timing.rate
 
+    def at(self, fps: float) -> tuple[Source, Any]:
+        """Encoded at that rate; with the samples for a LATENT."""
+        return self.encode(replace(self, model_rate=Timing.constant(fps).rate))
+
     def position(self, frame: int) -> Fraction | int:
         """Where one of the file's frames lies among the latent's."""
         return self.timing.start_of(frame) * self.model_rate if self.model_rate else frame

@@ -30,7 +30,7 @@ INPUTS = {
         "clip_vision_output replacement strength fps"
     ),
     "DiffVFKeepRanges": "model latent keep fps length_frames",
-    "DiffVFEncodeVideo": "video vae short_side audio_vae",
+    "DiffVFEncodeVideo": "video vae short_side audio_vae fps",
     "DiffVFDecodeVideo": "samples vae audio_vae audio fps crf frames",
     "DiffVFResume": "model audition_steps max_gigabytes",
     "DiffVFWorkers": "model min_passes",

@@ -114,7 +114,8 @@ def test_the_model_gets_what_the_stock_node_gives_it(case, clip):
         del ours[key]
         ours["mask_video"] = clip(draw=stripes)
     latent = empty(4, channels=48, size=2) if is_5b else empty(4)
-    found, result = shown(model, *controlled(clip(), vae=vae, latent=latent, **ours))
+    video = clip(rate=24 if is_5b else 16)
+    found, result = shown(model, *controlled(video, vae=vae, latent=latent, **ours))
     assert result.shape == latent["samples"].shape
     torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
 
@@ -180,7 +181,6 @@ def test_memory_beyond_the_latents_is_flat(name, clip):
 
     peak(2)  # loads what is loaded once
     short, long = peak(4), peak(40)
-    print(f"{name}: {short} and {long} bytes")
     assert long < 1.3 * short
 
 

@@ -306,3 +306,13 @@ def test_sound_that_cannot_be_read_to_its_end_does_not_cost_the_picture(tmp_path
     after = saved(encode(tmp_path / "c.ts"), tmp_path)
     assert len(after.pixels) == 60 and after.sound[:40000].std() > 0.1
     assert "the sound ends early" in caplog.text
+
+
+def test_a_file_encoded_at_16_fps_comes_back_at_its_own_rate(tmp_path):
+    before = Played(Footage(60).write(tmp_path / "a.mp4"))
+    latent = encode(before.path, fps=16.0)
+    seen = LosslessVAE().decode(latent["samples"])[0].numpy() * 255
+    assert len(seen) == 33
+    assert error(seen[:32], before.pixels[[n * 30 // 16 for n in range(32)]]) < 4
+    after = saved(latent, tmp_path)
+    assert (len(after.frames), after.rate, after.packets) == (60, 30, before.packets)

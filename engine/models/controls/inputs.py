@@ -51,9 +51,10 @@ class ControlInputs:
     def encoded_video(self, size: Size, method: str) -> Tensor:
         return self.encoded(lambda: resized(self.video(), size, method), size, self.latents)
 
-    def from_stock(self, node: type[io.ComfyNode], frames: int, **inputs: Any) -> Cond:
+    def from_stock(self, node: type[io.ComfyNode], frames: int, /, **inputs: Any) -> Cond:
         """What a stock node adds to a prompt. It is never given more than a few pictures."""
-        prompt, (height, width) = [[None, {}]], self.size
+        prompt: list[Any] = [[None, {}]]
+        height, width = self.size
         shape = {"width": width, "height": height, "length": frames, "batch_size": 1}
         output = node.execute(positive=prompt, negative=prompt, vae=self.vae, **shape, **inputs)
         return output.result[0][0][1]

@@ -1,7 +1,6 @@
 """SCAIL and SCAIL-2: a pose video at half size, and SCAIL-2's coloured masks beside it."""
 
 from collections.abc import Iterator
-from functools import partial
 from itertools import batched
 
 import torch
@@ -14,7 +13,10 @@ from .inputs import ControlInputs, Encoded, Frames
 
 POSE_TOKEN = 32  # in the video's pixels
 # The stock node's other required inputs.
-ONE_CHUNK = {"pose_strength": 1.0, "pose_start": 0.0, "pose_end": 1.0} | {
+ONE_CHUNK = {
+    "pose_strength": 1.0,
+    "pose_start": 0.0,
+    "pose_end": 1.0,
     "video_frame_offset": 0,
     "previous_frame_count": 1,
 }
@@ -45,10 +47,12 @@ def encode(inputs: ControlInputs) -> Encoded:
 
 def _masks(inputs: ControlInputs, mask_video: Frames) -> Iterator[Tensor]:
     """One latent's at a time. The stock node takes its first frame for a whole latent."""
-    stock, frames = partial(inputs.from_stock, WanSCAILToVideo, **ONE_CHUNK), mask_video()
+    frames = mask_video()
 
     def last_latent(*clip: Tensor) -> Tensor:
-        values = stock(len(clip), pose_video_mask=torch.stack(clip))
+        values = inputs.from_stock(
+            WanSCAILToVideo, len(clip), pose_video_mask=torch.stack(clip), **ONE_CHUNK
+        )
         return values["driving_mask_28ch"][:, -1:].movedim(1, 2)
 
     yield last_latent(first := next(frames))
