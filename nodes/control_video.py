@@ -17,8 +17,9 @@ class ControlVideo(io.ComfyNode):
             node_id="DiffVFControlVideo",
             display_name="Control Video",
             category=inputs.CATEGORY,
-            description="Leads SCAIL, VACE or Fun Control with a video file of any length, in flat "
-            "memory and at the model's frame rate. Decode Long Video gets the file's sound.",
+            description="Leads SCAIL, VACE, Fun Control or Wan Animate with a video file of any "
+            "length, in flat memory and at the model's frame rate. Decode Long Video gets the "
+            "file's sound.",
             search_aliases=["diff-vf", "motion transfer", "pose video", "scail", "vace"],
             inputs=[
                 io.Conditioning.Input("positive", tooltip="A prompt, or a Prompt Timeline."),
@@ -35,8 +36,8 @@ class ControlVideo(io.ComfyNode):
                 io.Video.Input(
                     "mask_video",
                     optional=True,
-                    tooltip="VACE: white is made anew, and black is kept. SCAIL-2: each person in "
-                    "a colour.",
+                    tooltip="VACE and Wan Animate: white is made anew, and black is kept. SCAIL-2: "
+                    "each person in a colour.",
                 ),
                 io.Image.Input(
                     "reference_image",
@@ -73,6 +74,14 @@ class ControlVideo(io.ComfyNode):
                     "model's.",
                     optional=True,
                 ),
+                io.Video.Input(
+                    "face_video", optional=True, tooltip="Wan Animate: a close crop of the face."
+                ),
+                io.Video.Input(
+                    "background_video",
+                    optional=True,
+                    tooltip="Wan Animate: the scene to keep, with the person blacked out.",
+                ),
             ],
             outputs=[
                 io.Conditioning.Output(display_name="positive", tooltip="For the sampler."),
@@ -93,10 +102,14 @@ class ControlVideo(io.ComfyNode):
         mask_video: Input.Video | None = None,
         clip_vision_output: Output | None = None,
         fps: float = 0.0,
+        face_video: Input.Video | None = None,
+        background_video: Input.Video | None = None,
         **options: Any,
     ) -> io.NodeOutput:
-        clip, masks = Clip.of(video), Clip.of(mask_video) if mask_video else None
-        control = Control(clip, masks, vae, Options(**options), inputs.origin("video"))
+        videos = {"video": video, "mask_video": mask_video}
+        videos |= {"face_video": face_video, "background_video": background_video}
+        clips = {name: Clip.of(given) for name, given in videos.items() if given}
+        control = Control(clips, vae, Options(**options), inputs.origin("video"))
         extras = {"clip_vision_output": clip_vision_output} if clip_vision_output else {}
         conds = (with_control(prompt, control, extras) for prompt in (positive, negative))
-        return io.NodeOutput(*conds, {**at_rate(latent, fps), CLIP: clip})
+        return io.NodeOutput(*conds, {**at_rate(latent, fps), CLIP: clips["video"]})

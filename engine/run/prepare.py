@@ -18,6 +18,7 @@ from ..plan.plan import Job, Plan
 from ..plan.planning import make_plan, window_of
 from ..plan.settings import GuidanceMode, Settings
 from ..timeline import dialogue, spans
+from ..timeline.control import control_of
 from ..timeline.hand_over import Start
 from ..timeline.keep import resampling_note
 from ..timeline.keyframes import Placed, placed
@@ -39,6 +40,8 @@ def levels_of(patcher: Any, sigmas: Sequence[float]) -> list[float]:
 def layout_of(patcher: Any, shapes: Sequence[Any], conds: Sequence[Cond]) -> Layout:
     family = with_its_sound(family_of(patcher.model), patcher.model, shapes)
     layout = Layout.of(family, shapes, conds)
+    if control_of(conds):  # the latent has no reference until the control is encoded
+        layout = replace(layout, references=0)
     settings: Settings = patcher.model_options[KEY]
     loops = any(own and own.loop for own in (settings.long_video, settings.windows))
     return layout.looped() if loops else layout

@@ -43,8 +43,9 @@ def with_control_video(
     if not control:
         return Staged(conds, start, layout, layout)
     encoded = control.encoded(model, layout, rate_of(all_conds(conds), start, layout))
+    values = dict.fromkeys(conds, encoded.values) | {"negative": encoded.values | encoded.negative}
     conds = {
-        name: [Controlled.removed(cond) | encoded.values for cond in entries]
+        name: [Controlled.removed(cond) | values[name] for cond in entries]
         for name, entries in conds.items()
     }
     if encoded.reference is None:

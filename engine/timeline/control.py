@@ -1,7 +1,7 @@
 """A control video. It waits in the conditioning until a sampler knows the model."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -25,8 +25,7 @@ from .short_inputs import SLACK
 
 @dataclass(frozen=True, eq=False)
 class Control:
-    video: Clip
-    mask_video: Clip | None
+    clips: Mapping[str, Clip]  # by the node's input
     vae: VAE
     options: Options
     origin: Origin
@@ -50,15 +49,14 @@ class Control:
             layout.family.timebase.frames(latents),
             self.vae.spacial_compression_decode(),
         )
-        video = partial(self.video.images, fps, count)
-        masks = partial(self.mask_video.images, fps, count) if self.mask_video else None
+        videos = {name: partial(clip.images, fps, count) for name, clip in self.clips.items()}
         size = rows * pixels, columns * pixels
-        return encoder.encode(ControlInputs(self.vae, video, masks, self.options, latents, size))
+        return encoder.encode(ControlInputs(self.vae, self.options, latents, size, **videos))
 
     def _require_inputs_taken(self, encoder: Encoder) -> None:
         options = self.options
         given = {
-            "mask_video": self.mask_video is not None,
+            **{name: name != "video" for name in self.clips},
             "reference_mask": options.reference_mask is not None,
             "replacement": options.replacement,
             "strength": options.strength != 1,
@@ -72,8 +70,8 @@ class Control:
                 )
 
     def _require_long_enough(self, layout: Layout, fps: float) -> None:
-        for name, clip in {"video": self.video, "mask_video": self.mask_video}.items():
-            if clip and clip.seconds < layout.frames / fps - SLACK:
+        for name, clip in self.clips.items():
+            if clip.seconds < layout.frames / fps - SLACK:
                 fitting = layout.family.timebase.rounded_up(clip.frames_at(fps))
                 raise InputError(
                     f"Control Video's {name} lasts {clip.seconds:.1f} s, and the latent "

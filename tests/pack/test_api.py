@@ -27,7 +27,7 @@ INPUTS = {
     "DiffVFKeyframe": "positive negative vae latent image seconds clip_vision_output",
     "DiffVFControlVideo": (
         "positive negative vae latent video mask_video reference_image reference_mask "
-        "clip_vision_output replacement strength fps"
+        "clip_vision_output replacement strength fps face_video background_video"
     ),
     "DiffVFKeepRanges": "model latent keep fps length_frames",
     "DiffVFEncodeVideo": "video vae short_side audio_vae fps",

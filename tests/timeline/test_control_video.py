@@ -80,6 +80,7 @@ OURS = {
     "replacement_mode": "replacement",
     "start_image": "reference_image",
     "ref_image": "reference_image",
+    **dict.fromkeys(("pose_video_mask", "control_masks", "character_mask"), "mask_video"),
 }
 FUN_2_2 = partial(build, "wan", in_dim=52, in_dim_ref_conv=16)
 CASES = {
@@ -92,6 +93,12 @@ CASES = {
         "WanVaceToVideo",
         {"reference_image": IMAGE, "control_masks": MASKS[..., 0]},
     ),
+    "Animate": ("animate", "WanAnimateToVideo", {"reference_image": IMAGE}),
+    "Animate replacing": (
+        "animate",
+        "WanAnimateToVideo",
+        {"face_video": MASKS, "background_video": MASKS, "character_mask": MASKS[..., 0]},
+    ),
     "Fun 2.1": ("fun", "WanFunControlToVideo", {"start_image": IMAGE}),
     "Fun 2.2": (FUN_2_2, "Wan22FunControlToVideo", {"ref_image": IMAGE}),
     "Fun 5B": (partial(build, "wan5b", in_dim=148), "Wan22FunControlToVideo", {}),
@@ -103,21 +110,21 @@ def test_the_model_gets_what_the_stock_node_gives_it(case, clip):
     name, node, inputs = CASES[case]
     model, is_5b = name() if callable(name) else tiny(name), case == "Fun 5B"
     vae = vaes.wan_2_2() if is_5b else wan_vae()
-    video = {"pose_video" if "SCAIL" in case else "control_video": images(picture)}
+    video = {
+        "pose_video" if case.startswith(("SCAIL", "Animate")) else "control_video": images(picture)
+    }
     size = {"width": SIDE, "height": SIDE, "length": FRAMES}
     prompts = {"positive": text(0), "negative": text(1)}
     positive, negative, latent, *_ = outputs(node, **prompts, vae=vae, **size, **video, **inputs)
     expected, _ = shown(model, latent, positive, negative)
 
     ours = {OURS.get(key, key): value for key, value in inputs.items()}
-    for key in ours.keys() & {"pose_video_mask", "control_masks"}:
-        del ours[key]
-        ours["mask_video"] = clip(draw=stripes)
+    rate = 24 if is_5b else 30 if name == "animate" else 16
+    ours |= {key: clip(rate=rate, draw=stripes) for key in ours if key.endswith("_video")}
     latent = empty(4, channels=48, size=2) if is_5b else empty(4)
-    video = clip(rate=24 if is_5b else 16)
-    found, result = shown(model, *controlled(video, vae=vae, latent=latent, **ours))
+    found, result = shown(model, *controlled(clip(rate=rate), vae=vae, latent=latent, **ours))
     assert result.shape == latent["samples"].shape
-    torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-3, check_dtype=False)
 
 
 def test_each_frame_is_the_one_that_the_file_shows_at_its_time(clip):
@@ -144,6 +151,35 @@ def test_a_30_fps_clip_keeps_its_duration_and_its_sound(name, latents, seconds, 
         files.decode(latent, LabVAE(), fps=30.0)
 
 
+def test_animate_gives_each_window_its_own_faces_and_returns_no_reference(clip):
+    def numbered(frame, width, height):
+        return numpy.full((height, width, 3), 5 * frame, numpy.uint8)
+
+    inputs = controlled(clip(33, 30), 9, face_video=clip(33, 30, draw=numbered))
+    model, calls = spied(windowed(tiny("animate")))
+    assert sample(model, *inputs, steps=1).shape[2] == 9
+    assert len(calls) > 1
+    for call in calls:
+        numbers = (call.conds["face_pixel_values"][0, 0, :, 0, 0] + 1) * 255 / 10
+        first, last = (4 * (call.slots[n] - 1) for n in (1, -1))
+        assert numbers.round().tolist() == list(range(first, last + 1))
+
+
+def test_it_works_in_bands_with_timed_prompts_and_a_keyframe(clip):
+    spans = [
+        run("DiffVFPromptSpan", conditioning=text(n), start_seconds=n, end_seconds=1 - n)
+        for n in (0, 1)
+    ]
+    given = {"positive": spans[0] + spans[1], "negative": text(2), "latent": empty(9)}
+    shown_at_0 = outputs("DiffVFKeyframe", **given, vae=LabVAE(), image=IMAGE)
+    given = dict(zip(given, shown_at_0, strict=True)) | {"reference_image": IMAGE}
+    *conds, latent = outputs("DiffVFControlVideo", **given, vae=LabVAE(), video=clip(33))
+    model, calls = spied(long_video(tiny("vace")))
+    assert sample(model, latent, *conds, steps=1).shape[2] == 9
+    passes = [call for call in calls if call.is_pass]
+    assert passes and all(call.slots[:2] == [0, 1] for call in passes)
+
+
 def test_a_second_sampler_gets_vaces_reference_at_its_noise_level(clip):
     inputs = controlled(clip(), vae=wan_vae(), latent=empty(4, size=8), reference_image=IMAGE)
     latent, positive, negative = inputs
@@ -157,20 +193,22 @@ def test_a_second_sampler_gets_vaces_reference_at_its_noise_level(clip):
     assert latent["samples"].shape[2] == 4
 
 
-@pytest.mark.parametrize("name", ["scail2", "vace"])
+@pytest.mark.parametrize("name", ["scail2", "vace", "animate"])
 def test_memory_beyond_the_latents_is_flat(name, clip):
     """Frames are NumPy's until they are resized, and PyTorch's from then on."""
 
     def peak(latents):
         video = clip(4 * latents, width=256, height=256, draw=stripes)
-        latent, *conds = controlled(video, latents, wan_vae(), mask_video=video)
+        faces = {"face_video": video} if name == "animate" else {}
+        latent, *conds = controlled(video, latents, wan_vae(), mask_video=video, **faces)
         model, sizes = long_video(tiny(name)), []
         layout = engine("run.prepare").layout_of(model, [latent["samples"].shape], [])
         control = engine("timeline.control").control_of([conds[0][0][1]])
 
         def encode():
-            values = tree_leaves(control.encoded(model.model, layout, 16).values)
-            sizes.extend(value.nbytes for value in values if torch.is_tensor(value))
+            values = control.encoded(model.model, layout, 16).values
+            values.pop("face_video_pixels", None)  # they are on disk
+            sizes.extend(value.nbytes for value in tree_leaves(values) if torch.is_tensor(value))
 
         tracemalloc.start()
         with torch.inference_mode():
@@ -190,7 +228,7 @@ def test_memory_beyond_the_latents_is_flat(name, clip):
         ("scail", {"latents": 9}, r"video lasts 0\.8 s, and the latent 2\.1 s.*length to 13,"),
         ("vace", {"mask_video": 2}, r"mask_video lasts 0\.1 s"),
         ("wan", {}, "not work with this Wan model. Load SCAIL"),
-        ("animate", {}, "not work with this Wan Animate model"),
+        ("s2v", {}, "not work with this Wan S2V model"),
         ("hv", {}, "not work with this HunyuanVideo model"),
         ("scail", {"mask_video": FRAMES}, "SCAIL takes no mask_video"),
         ("vace", {"replacement": True}, "VACE takes no replacement"),

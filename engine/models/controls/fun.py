@@ -23,6 +23,6 @@ def encode_2_2(inputs: ControlInputs) -> Encoded:
 
 
 def _with_video(inputs: ControlInputs, values: Cond) -> Encoded:
-    control = inputs.encoded_video(inputs.size, "bilinear")
+    control = inputs.encoded_video(inputs.video, inputs.size, "bilinear")
     values["concat_latent_image"][:, : control.shape[1]] = control
     return Encoded(values)

@@ -2,15 +2,19 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import repeat
 from typing import Any
 
 import comfy.utils
+import torch
 from comfy.sd import VAE
 from comfy_api.latest import io
 from torch import Tensor
 
+from ...paper.slices import lengthened
 from ..family import CAUSAL_4, Cond
+from ..keyframes import GREY, GREY_LATENTS
 from ..vaes.stream import Stream, gathered, within_memory
 from ..vaes.table import stream_for
 
@@ -31,11 +35,13 @@ class Options:
 @dataclass(frozen=True, eq=False)
 class ControlInputs:
     vae: VAE
-    video: Frames  # as many as the latent has, at the file's size
-    mask_video: Frames | None
     options: Options
     latents: int
     size: Size
+    video: Frames  # as many as the latent has, at the file's size
+    mask_video: Frames | None = None
+    face_video: Frames | None = None
+    background_video: Frames | None = None
 
     @property
     def frames(self) -> int:
@@ -48,8 +54,14 @@ class ControlInputs:
 
         return within_memory(job, stream_for(self.vae))
 
-    def encoded_video(self, size: Size, method: str) -> Tensor:
-        return self.encoded(lambda: resized(self.video(), size, method), size, self.latents)
+    def encoded_video(self, video: Frames, size: Size, method: str) -> Tensor:
+        return self.encoded(lambda: resized(video(), size, method), size, self.latents)
+
+    def encoded_grey(self) -> Tensor:
+        """Only one clip's length of it goes through the VAE."""
+        latents, grey = min(self.latents, GREY_LATENTS), torch.full((*self.size, 3), GREY)
+        clip = self.encoded(lambda: repeat(grey, CAUSAL_4.frames(latents)), self.size, latents)
+        return lengthened(clip, self.latents, 2)
 
     def from_stock(self, node: type[io.ComfyNode], frames: int, /, **inputs: Any) -> Cond:
         """What a stock node adds to a prompt. It is never given more than a few pictures."""
@@ -64,6 +76,7 @@ class ControlInputs:
 class Encoded:
     values: Cond  # to set on every cond
     reference: Tensor | None = None  # a latent that is sampled in front of the video
+    negative: Cond = field(default_factory=dict)  # what the negative prompts get instead
 
 
 def resized(frames: Iterator[Tensor], size: Size, method: str) -> Iterator[Tensor]:

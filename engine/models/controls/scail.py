@@ -37,7 +37,7 @@ def encode(inputs: ControlInputs) -> Encoded:
         replacement_mode=options.replacement,
         **ONE_CHUNK,
     )
-    pose = inputs.encoded_video((height // 2, width // 2), "area")
+    pose = inputs.encoded_video(inputs.video, (height // 2, width // 2), "area")
     values["pose_video_latent"] = pose.mul_(options.strength)
     if inputs.mask_video:
         masks = gathered(_masks(inputs, inputs.mask_video), inputs.latents)

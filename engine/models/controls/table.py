@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from comfy.model_base import BaseModel
 
-from . import fun, scail, vace
+from . import animate, fun, scail, vace
 from .inputs import ControlInputs, Encoded
 
 # Keys of a conditioning that has been through one of the stock nodes.
@@ -25,6 +25,9 @@ ENCODERS = {
     "Wan SCAIL": Encoder("SCAIL", scail.encode, ("strength",)),
     "Wan SCAIL-2": Encoder("SCAIL-2", scail.encode, SCAIL_2_INPUTS),
     "Wan VACE": Encoder("VACE", vace.encode, ("strength", "mask_video")),
+    "Wan Animate": Encoder(
+        "Wan Animate", animate.encode, ("mask_video", "face_video", "background_video")
+    ),
 }
 # Fun Control is plain Wan with more input channels, so these go by their number too.
 FUN_ENCODERS = {
@@ -39,6 +42,6 @@ def encoder_for(family: str, model: BaseModel) -> Encoder:
     if encoder := ENCODERS.get(family) or FUN_ENCODERS.get((family, channels)):
         return encoder
     raise ValueError(
-        f"Control Video does not work with this {family} model. Load SCAIL, SCAIL-2, VACE or Fun "
-        "Control, or use the model's own conditioning node in its place."
+        f"Control Video does not work with this {family} model. Load SCAIL, SCAIL-2, VACE, Fun "
+        "Control or Wan 2.2 Animate, or use the model's own conditioning node in its place."
     )

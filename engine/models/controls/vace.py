@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import partial
-from itertools import repeat
 
 import torch
 from comfy_extras.nodes_wan import WanVaceToVideo
@@ -10,9 +9,7 @@ from einops import rearrange
 from torch import Tensor
 from torch.nn import functional
 
-from ...paper.slices import lengthened
-from ..family import CAUSAL_4
-from ..keyframes import GREY, GREY_LATENTS, VACE_MASK_CHANNELS
+from ..keyframes import GREY, VACE_MASK_CHANNELS
 from ..vaes.stream import gathered
 from .inputs import ControlInputs, Encoded, Frames, resized
 
@@ -34,11 +31,9 @@ def encode(inputs: ControlInputs) -> Encoded:
 
 
 def _unmasked(inputs: ControlInputs) -> tuple[Tensor, Tensor]:
-    """Nothing is kept, so the inactive half is grey, of which one clip's length is encoded."""
-    latents, grey = min(inputs.latents, GREY_LATENTS), torch.full((*inputs.size, 3), GREY)
-    inactive = inputs.encoded(partial(repeat, grey, CAUSAL_4.frames(latents)), inputs.size, latents)
-    reactive = inputs.encoded_video(inputs.size, "bilinear")
-    frames = torch.cat([lengthened(inactive, inputs.latents, 2), reactive], 1)
+    """Nothing is kept, so the inactive half is grey."""
+    reactive = inputs.encoded_video(inputs.video, inputs.size, "bilinear")
+    frames = torch.cat([inputs.encoded_grey(), reactive], 1)
     return frames, torch.ones(1, VACE_MASK_CHANNELS, *frames.shape[2:])
 
 
