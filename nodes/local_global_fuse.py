@@ -24,8 +24,8 @@ class LocalGlobalFuse(io.ComfyNode):
                 inputs.fraction(
                     "strength",
                     Fuse.strength,
-                    "Higher drifts less, and moves less. It is how much distant frames count in "
-                    "pure noise (α).",
+                    "Higher drifts less, and moves less. It is how much the reference clip or "
+                    "the dilated clips count in pure noise (α).",
                 ),
                 inputs.decay(
                     Fuse.decay,

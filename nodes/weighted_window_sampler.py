@@ -63,8 +63,8 @@ class WeightedWindowSampler(io.ComfyNode):
                 inputs.frames(
                     "band_frames",
                     Windows.band_frames,
-                    "Above 0 is faster than overlapping windows: each frame attends to "
-                    "this many, and nothing is computed twice. Fewer is faster still.",
+                    "Above 0 is faster than overlapping windows: a frame attends to at most "
+                    "this many neighbours. Fewer is faster still. 0 means overlapping windows.",
                     optional=True,
                 ),
             ],

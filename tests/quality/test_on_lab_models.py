@@ -4,11 +4,13 @@ from dataclasses import replace
 
 import pytest
 import torch
+from support.running import advanced
 
 from lab import rivals, trial
 from lab.bench import direction
 from lab.host import run
 from lab.toy import scores
+from lab.toy.codec import LabTextEncoder
 from lab.toy.degrade import blurred
 from lab.toy.models import HILLS, SHAPES
 from lab.trial import Task
@@ -29,12 +31,12 @@ def test_a_lab_model_is_clean_steady_and_obedient_at_its_own_length(toy, cfg):
 
 
 @each_toy
-def test_anchors_hold_the_subject_and_it_keeps_moving(toy):
+def test_the_reference_holds_the_subject_and_it_keeps_moving(toy):
     task = Task.from_text(toy, 0, 4 * toy.window, 6)
     ours, plain = (
         scored(task, trial.preset(toy, name), steps=6) for name in ("balanced", "windows")
     )
-    assert ours["identity"] < 0.7 * plain["identity"]
+    assert ours["identity"] < 0.5 * plain["identity"]
     assert ours["motion"] > 0.7
 
 
@@ -61,7 +63,7 @@ def test_an_extension_keeps_its_subject(toy):
     assert found["identity"] < 0.15
 
 
-@pytest.mark.parametrize(("preset", "worst"), [("balanced", 1.6), ("windows", 2.3)])
+@pytest.mark.parametrize(("preset", "worst"), [("balanced", 1.3), ("windows", 2.3)])
 @pytest.mark.parametrize("make", [Task.from_text, Task.from_image], ids=["text", "image"])
 def test_a_loop_closes(preset, worst, make):
     tasks = [make(SHAPES, seed, 20) for seed in range(3)]
@@ -84,6 +86,24 @@ def test_a_true_change_of_light_survives_as_under_plain_windows(job, preset):
         for n, model in enumerate((trial.preset(SHAPES, preset), plain)):
             kept[n] += direction.change_kept(task, task.sample(model, steps=6, denoise=denoise)) / 4
     assert kept[0] > kept[1] - 0.05
+
+
+def test_two_samplers_hold_the_subject_as_one_does():
+    """The first has only the high-noise steps, and finishes the reference clip itself."""
+    task, model = Task.from_text(HILLS, 0, 3 * HILLS.window, 2), trial.preset(HILLS)
+    conds = {"positive": task.positive, "negative": task.negative}
+    split = advanced(model, advanced(model, task.latent, 0, 2, **conds), 2, 4, **conds)
+    whole = replace(task, seed=3).sample(model, steps=4)
+    torch.testing.assert_close(split["samples"].as_subclass(torch.Tensor), whole, atol=1e-2, rtol=0)
+
+
+def test_a_prompt_turns_day_into_night_and_keeps_the_subject():
+    task = Task.from_text(HILLS, 0, 4 * HILLS.window, 4)
+    inputs = {"clip": LabTextEncoder(), "timeline": "0s: sways by day\n6.5s: sways by night"}
+    task = replace(task, positive=run("DiffVFPromptTimeline", **inputs))
+    latents = task.sample(trial.preset(HILLS), steps=4)
+    day, *_, night = scores.brightness(latents).tensor_split(4, 1)
+    assert night.mean() / day.mean() < 0.7 and task.scores(latents)["identity"] < 0.25
 
 
 def test_enhancement_moves_a_blurred_video_toward_the_clean_one():
