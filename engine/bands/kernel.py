@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..paper.slices import beside
+
 
 @dataclass(frozen=True)
 class Kernel:
@@ -34,12 +36,8 @@ def of_heads(tensor: Tensor, heads: Sequence[int]) -> Tensor:
     first, count = heads[0], len(heads)
     if heads[-1] - first + 1 == count:
         return tensor.narrow(-2, first, count)
-    return tensor.index_select(-2, _indices(heads, tensor))
+    return tensor.index_select(-2, beside(torch.tensor(heads), tensor))
 
 
 def add_to_heads(tensor: Tensor, heads: Sequence[int], values: Tensor) -> None:
-    tensor.index_add_(-2, _indices(heads, tensor), values)
-
-
-def _indices(heads: Sequence[int], like: Tensor) -> Tensor:
-    return torch.tensor(heads).to(like.device, non_blocking=True)
+    tensor.index_add_(-2, beside(torch.tensor(heads), tensor), values)

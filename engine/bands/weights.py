@@ -47,8 +47,10 @@ def _multiplies_as_stored(layer: Module) -> bool:
 def _type_for(layer: Module, like: Tensor) -> torch.dtype:
     """A model may keep a few layers in a finer type than the rest."""
     stored = layer.get_parameter("weight").dtype
-    is_finer = stored.itemsize > like.dtype.itemsize
-    return stored if is_finer or _multiplies_as_stored(layer) else like.dtype
+    if _multiplies_as_stored(layer):
+        return stored
+    declared = getattr(layer, "weight_comfy_model_dtype", stored)
+    return declared if declared.itemsize > like.dtype.itemsize else like.dtype
 
 
 def _held(layer: Module, like: Tensor) -> Module:
@@ -71,7 +73,8 @@ def _held(layer: Module, like: Tensor) -> Module:
         _parameters=layer._parameters | tensors,
         weight_function=[],
         bias_function=[],
-        comfy_cast_weights=as_stored or dtype != like.dtype,
+        comfy_cast_weights=True,  # a few layers are fed another type than the hidden state's
+        comfy_force_cast_weights=not as_stored,  # or it would quantise its input
     )
     for name in DYNAMIC:
         vars(held).pop(name, None)

@@ -9,6 +9,8 @@ import torch
 from einops import rearrange
 from torch import Tensor
 
+from ..paper.slices import beside
+
 
 @dataclass(frozen=True, eq=False)
 class Rope:
@@ -52,6 +54,6 @@ class Rope:
         order = "(part pair)" if self.split_halves else "(pair part)"
         pairs = rearrange(turning, f"n t h {order} -> n t h pair part", part=2)  # a view
         turned = torch.view_as_complex(pairs.float().contiguous())
-        turned *= turns[:, None].to(tokens.device, non_blocking=True)
+        turned *= beside(turns[:, None], tokens)
         pairs.copy_(torch.view_as_real(turned))
         return moved

@@ -28,10 +28,15 @@ def lengthened(tensor: Tensor, length: int, axis: int) -> Tensor:
     return tensor.index_select(axis, indices.to(tensor.device))
 
 
+def beside(small: Tensor, like: Tensor) -> Tensor:
+    """On the device of `like`. Only CUDA can be trusted to copy it without waiting."""
+    return small.to(like.device, non_blocking=like.is_cuda)
+
+
 def along(values: Sequence[float], like: Tensor, axis: int) -> Tensor:
     """One value per time, shaped to broadcast against `like`."""
     shape = (-1,) + (1,) * (like.ndim - axis - 1)
-    return torch.tensor(values, dtype=like.dtype).view(shape).to(like.device, non_blocking=True)
+    return beside(torch.tensor(values, dtype=like.dtype).view(shape), like)
 
 
 def add_at(

@@ -37,6 +37,7 @@ class Splitter:
     parts: Sequence[Part]
     kept: frozenset[int]
     prompts_share_a_pass: bool
+    opening_is_given: bool
 
     def passes(self) -> list[Pass]:
         """Weights sum to 1 on every latent that is not kept."""
@@ -107,7 +108,8 @@ class Splitter:
 
     def _weight(self, time: int, run: range, shot: range, shares: dict[int, float]) -> float:
         latent, length = self.geometry.wrapped(time), self.geometry.length
-        if latent in self.kept:
+        # Past a loop's join, a pass does not see the given frame that the opening must follow.
+        if latent in self.kept or (time >= length and self.opening_is_given):
             return 0.0
         # Past a loop's join, a pass under the last prompt alone only has a say in one latent.
         past_the_join = time >= length if self.prompts_share_a_pass else time == length

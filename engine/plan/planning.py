@@ -47,7 +47,7 @@ def _in_bands(plan: Plan, windows: Windows) -> Plan:
     job, geometry, settings = plan.job, plan.geometry, plan.settings
     limits = limits_of(geometry, job.model, settings.workers.min_passes if settings.workers else 1)
     together = job.prompts_share_a_pass
-    passes = Splitter(geometry, limits, job.parts, job.kept, together).passes()
+    passes = Splitter(geometry, limits, job.parts, job.kept, together, 0 in job.given).passes()
     if settings.fuse and settings.fuse.strength:
         has_source = settings.guidance or job.redraws
         finished = range(job.length) if has_source else job.kept

@@ -54,9 +54,16 @@ class References:
         self.clip_length = min(timebase.latents(timebase.frames(wanted)), geometry.window)
         self.places: dict[range, list[_Place]] = {}
         casts = {part.cast for part in parts}
-        for shot, (opening, *_) in groupby(parts, lambda part: part.shot):
-            if opening.cast and not self._given_in(shot):
-                self.places[shot] = self.places[opening.cast][-1:]
+        openings = [next(group) for _, group in groupby(parts, lambda part: part.shot)]
+        borrowed = {p.shot: p.cast for p in openings if p.cast and not self._given_in(p.shot)}
+        # A short shot's clip runs on into those that keep its cast, or no head would look far.
+        self.room = {part.shot: part.shot.stop for part in openings}
+        for shot, cast in borrowed.items():
+            if self.room[cast] == shot.start:
+                self.room[cast] = shot.stop
+        for shot in self.room:
+            if shot in borrowed:
+                self.places[shot] = self.places[borrowed[shot]][-1:]
             elif len(shot) > geometry.window or shot in casts:
                 self.places[shot] = self._places_in(shot)
 
@@ -113,7 +120,7 @@ class References:
     def _clip(self, time: int, stop: int, shot: range) -> Call:
         grid = self.geometry.grid
         start = max(math.ceil((stop - self.clip_length) / grid) * grid, shot.start)
-        latents = range(start, min(start + self.clip_length, shot.stop))
+        latents = range(start, min(start + self.clip_length, self.room[shot]))
         weights = tuple(float(latent not in self.finished) for latent in latents)
         return Call(tuple(latents), weights, self._part_index(time))
 

@@ -24,6 +24,10 @@ def host_window(view: View, layout: Layout) -> IndexListContextWindow:
     return IndexListContextWindow(list(view.slots), dim=axis, total_frames=layout.shapes[0][axis])
 
 
+def applies_at(cond: Cond, sigma: float) -> bool:
+    return cond.get("timestep_end", 0) <= sigma <= cond.get("timestep_start", sigma)
+
+
 def tensors_in(value: Any) -> Iterator[Tensor]:
     if isinstance(value, Tensor):
         yield value

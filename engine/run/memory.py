@@ -11,7 +11,7 @@ import comfy.samplers
 from torch import Tensor
 
 from ..models.family import Cond, NamedConds, all_conds
-from ..models.layout import Layout
+from ..models.layout import Layout, pack
 from ..plan.plan import Plan
 from ..timeline import spans
 from .conds import tensors_in
@@ -109,23 +109,20 @@ class Memory:
         values = latents * sum(map(math.prod, self.layout.shapes)) + sum(sizes)
         return FLOAT_BYTES * (values + BEING_BUILT * max(sizes, default=0))
 
-    def add_held_back(
-        self, guider: Any, noise: Tensor, latent: Tensor, mask: Tensor | None, seed: int
-    ) -> None:
+    def add_held_back(self, guider: Any, noise: Tensor, seed: int) -> None:
         """Builds only the text of the other prompts. The rest of each is the first's."""
-        family, shapes = self.layout.family, self.layout.shapes
-        if family.axis and len(shapes) == 1:
-            noise, latent = noise[:, :, :1], latent[:, :, :1]
-            mask = None if mask is None else mask[:, :, :1]
+        layout, family = self.layout, self.layout.family
+        streams = layout.unpack(noise)
+        if family.axis:
+            streams = [x.narrow(axis, 0, 1) for x, axis in zip(streams, layout.axes, strict=True)]
         build = partial(
             comfy.samplers.process_conds,
             guider.inner_model,
-            noise,
+            pack(streams),
             device=noise.device,
-            latent_image=latent,
-            denoise_mask=mask,
+            latent_image=pack(streams),
             seed=seed,
-            latent_shapes=shapes,
+            latent_shapes=[stream.shape for stream in streams],
         )
         textual = spans.textual_keys(family)
         for name, entries in self.held_back.items():

@@ -160,6 +160,10 @@ def _obstacle(
     for cond in conds:
         if "area" in cond:
             return "a prompt has an area, which ComfyUI crops out of each call"
+        if (group := cond.get("hooks")) and any(
+            len(h.hook_keyframe.keyframes) > 1 for h in group.hooks
+        ):
+            return "a hook has keyframes, which a reference clip would use up"
         if reason := family.obstacle(cond, mask):
             return reason
     return obstacle_to_bands(patcher, family)

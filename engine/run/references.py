@@ -9,6 +9,7 @@ from ..models.layout import pack
 from ..models.levels import noise_level, sigma_at
 from ..paper.calls import Call
 from .clip_sampler import READING_LEVEL, ClipSampler
+from .conds import applies_at
 from .denoiser import Denoiser
 from .events import Listener
 from .executors.interface import Reference, Request, Work, indexed
@@ -64,7 +65,8 @@ class ReferenceMaker:
                 indexed([guider.conds["positive"]]), work, self.executor.streams(self.latent, work)
             )
             assert conds[0]
-            cond = {key: value for key, value in conds[0][0].items() if key not in PROMPT_LIMITS}
+            prompt = next((cond for cond in conds[0] if applies_at(cond, sigma)), conds[0][0])
+            cond = {key: value for key, value in prompt.items() if key not in PROMPT_LIMITS}
             found[clip] = Reference(work.view, clips[name_of(clip)], sigmas, cond, options)
         return found
 

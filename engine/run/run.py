@@ -62,7 +62,7 @@ class Run:
         """The SAMPLER_SAMPLE wrapper: the conds and the latent are now in the model's own form."""
         self.guider, self.latent, self.mask = guider, latent, mask
         self.skipper = StepSkipper(self.plan, guider)
-        self.memory.add_held_back(guider, noise, latent, mask, extra.get("seed"))
+        self.memory.add_held_back(guider, noise, extra.get("seed"))
         with self.team.current, self._releasing():  # before ComfyUI cleans the model up
             self._follow_plan()
             if self.guidance:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ..models.family import Cond
 from ..plan.plan import Plan
+from .conds import applies_at
 from .executors.interface import Request
 from .extrapolation import Trend
 
@@ -54,10 +55,7 @@ class StepSkipper:
 def _active(request: Request) -> Hashable:
     sigma = float(request.sigma[0])
 
-    def applies(cond: Cond) -> bool:
-        return cond.get("timestep_end", 0) <= sigma <= cond.get("timestep_start", sigma)
-
     def ids(conds: list[Cond] | None) -> tuple[Hashable, ...]:
-        return tuple(cond["uuid"] for cond in conds or () if applies(cond))
+        return tuple(cond["uuid"] for cond in conds or () if applies_at(cond, sigma))
 
     return tuple(map(ids, request.conds))

@@ -10,6 +10,7 @@ import comfy.samplers
 import nodes
 import torch
 from comfy.model_patcher import ModelPatcher
+from comfy.patcher_extension import CallbacksMP
 from comfy_execution.graph_utils import is_link
 from comfy_execution.utils import CurrentNodeContext
 
@@ -17,6 +18,7 @@ from ..models import names
 from ..models.family import Cond, Family
 from ..models.table import FAMILIES, family_of
 from ..plan.errors import InputError, Origin
+from ..run.other_patches import SPARSE_ATTENTION
 from .dry_latent import DryLatent, frames_of_file, latent_from, rate_of_file
 from .dry_model import BareModel, Unknown, bare_model
 from .graph import MODEL_INPUTS, PATCHES, Graph
@@ -84,6 +86,8 @@ class DryRun:
         for node in reversed(list(self.graph.upstream(self.node, MODEL_INPUTS))):
             if self.graph.kind(node) in MODEL_NODES:
                 model = self.run(node, model=model, source={"samples": torch.empty(0)})[0]
+            elif self.graph.kind(node) == "BlockSparseAttention":  # the node needs the network
+                model.add_callback_with_key(CallbacksMP.ON_PREPARE_STATE, SPARSE_ATTENTION, id)
         return model
 
     @property

@@ -47,8 +47,8 @@ def test_a_pass_casts_each_weight_once_and_applies_its_lora_once(name):
     assert list(lazy.model.modules()) == layers
 
 
-def quantised():
-    layer = comfy.ops.mixed_precision_ops({}, torch.float32, full_precision_mm=True).Linear(16, 16)
+def quantised(dequantises=True):
+    layer = comfy.ops.mixed_precision_ops({}, torch.float32, dequantises).Linear(16, 16)
     kind = torch.tensor(list(b'{"format": "float8_e4m3fn"}'), dtype=torch.uint8)
     weights = {"weight": torch.randn(16, 16).to(torch.float8_e4m3fn), "bias": torch.randn(16)}
     layer.load_state_dict(weights | {"weight_scale": torch.tensor(0.5), "comfy_quant": kind}, False)
@@ -63,7 +63,13 @@ def stored_as(dtype):
 
 @pytest.mark.parametrize("functions", [[], [lambda weight: 2 * weight]], ids=["plain", "LoRA"])
 @pytest.mark.parametrize(
-    "make", [quantised, partial(stored_as, torch.float8_e4m3fn), partial(stored_as, torch.bfloat16)]
+    "make",
+    [
+        quantised,
+        partial(quantised, False),
+        partial(stored_as, torch.float8_e4m3fn),
+        partial(stored_as, torch.bfloat16),
+    ],
 )
 def test_a_held_layer_answers_as_the_layer_does(make, functions):
     block, x = torch.nn.Sequential(make()), torch.randn(3, 16)
@@ -72,6 +78,16 @@ def test_a_held_layer_answers_as_the_layer_does(make, functions):
         expected = block(x)
         with holding_weights(block, x):
             assert torch.equal(block(x), expected) and torch.equal(block(x), expected)
+
+
+def test_a_held_layer_takes_another_type_than_the_hidden_states():
+    """As MiniMax H3's modulation does."""
+    block, x = torch.nn.Sequential(stored_as(torch.float16)), torch.randn(3, 16)
+    block[0].weight_comfy_model_dtype = torch.float32
+    with torch.inference_mode():
+        expected = block(x)
+        with holding_weights(block, x.bfloat16()):
+            assert torch.equal(block(x), expected)
 
 
 @pytest.mark.parametrize("name", ["ltx-2", "minimax"])

@@ -159,6 +159,11 @@ def test_a_cut_brings_a_new_clip_unless_the_shot_is_short_or_keeps_its_cast(opti
     assert clips_of(plan_of(80, 21, spans=spans_at(0, 10, 50, **options))) == clips
 
 
+def test_the_clip_of_a_very_short_first_shot_is_still_long_enough_for_its_cast():
+    spans = spans_at(0, 2, 5, 50, cut=True, keeps_cast=True)
+    assert clips_of(plan_of(80, 21, spans=spans)) == [(0, 8, 9)]
+
+
 def test_a_clip_leaves_the_light_to_prompts_other_than_its_own():
     ((hold,),) = (call.holds for call in plan_of(80, 21, spans=spans_at(0, 50)).windows)
     assert hold.reprompted == (0,) * 50 + (1,) * 30

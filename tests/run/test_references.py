@@ -1,5 +1,6 @@
 """Making a reference clip, and what the model is shown of kept latents."""
 
+import comfy.hooks
 import comfy.model_management
 import comfy.samplers
 import pytest
@@ -117,3 +118,24 @@ def test_only_one_of_many_prompts_builds_the_whole_video_and_cancel_is_heard(can
     else:
         sample(long_video(model), empty(40), spans, steps=1)
     assert lengths == [40, 40] + [1] * (2 if cancels else 9)
+
+
+def test_the_clip_is_read_under_the_prompt_that_applies_at_that_noise(wan):
+    early = run("ConditioningSetTimestepRange", conditioning=text(0), start=0.0, end=0.9)
+    late = run("ConditioningSetTimestepRange", conditioning=text(5), start=0.9, end=1.0)
+    model, calls = spied(long_video(wan))
+    sample(model, empty(12), late + early, steps=1)
+    assert torch.equal(calls[1].conds["c_crossattn"], text(0)[0][0])
+
+
+def test_a_lora_that_changes_over_the_steps_gets_windows(wan, caplog):
+    """ComfyUI's hook keyframes only ever move forward."""
+    hooks, keyframes = comfy.hooks.HookGroup(), comfy.hooks.HookKeyframeGroup()
+    hooks.add(comfy.hooks.WeightHook())
+    hooks.hooks[0].weights = {}
+    for percent in (0.0, 0.5):
+        keyframes.add(comfy.hooks.HookKeyframe(1 - percent, percent))
+    hooks.set_keyframes_on_hooks(keyframes)
+    model, calls = spied(long_video(wan))
+    sample(model, empty(12), text(0, hooks=hooks))
+    assert {kind for kind, *_ in kinds(calls)} == {"clip"} and "has keyframes" in caplog.text
