@@ -114,6 +114,14 @@ def test_the_chart_draws_two_bands_and_the_reference_clip():
         assert len(row["wide"]) <= 21
 
 
+def test_under_model_sparse_attention_the_chart_shows_windows_and_says_why():
+    graph = workflow(length=321, preset="balanced", window_frames=81)
+    graph["5"]["inputs"]["model"] = ["9", 0]
+    graph["9"] = {"class_type": "BlockSparseAttention", "inputs": {"model": ["2", 0]}}
+    plan = only(graph)["plan"]
+    assert "windows" in plan["video"] and "Model Sparse Attention" in str(plan["notes"])
+
+
 @pytest.mark.parametrize(
     ("sigmas", "windows", "denser_steps"),
     [("1, 0.9, 0.8, 0.5, 0", "6 or 7", [1, 2]), ("1, 0.5, 0", "6", []), ("0.9, 0.8, 0", "7", [])],
