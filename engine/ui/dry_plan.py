@@ -24,7 +24,10 @@ def layout_for(dry: DryRun) -> Layout:
     size = [side // latent_format.spacial_downscale_ratio for side in dry.latent.pixels or (0, 0)]
     channels = latent_format.latent_channels
     shape = (1, channels, length, *size) if dry.family.axis else (length, channels, *size)
-    return layout_of(dry.model, [torch.Size(max(side, 1) for side in shape)], dry.conds)
+    layout = layout_of(dry.model, [torch.Size(max(side, 1) for side in shape)], dry.conds)
+    # As in a run, Control Video's latent has no reference yet.
+    sources = map(dry.graph.kind, dry.graph.upstream(dry.node, dry_latent.INPUTS))
+    return replace(layout, references=0) if "DiffVFControlVideo" in sources else layout
 
 
 def _redraws(dry: DryRun) -> bool:

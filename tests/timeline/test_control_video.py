@@ -259,11 +259,14 @@ def test_a_control_is_never_silently_dropped(clip):
         sample(long_video(tiny("vace")), latent, *conds)
 
 
-@pytest.mark.parametrize(("fps", "seconds"), [(0.0, "20.1"), (30.0, "10.7")])
-def test_the_preview_passes_through_the_node(fps, seconds):
+@pytest.mark.parametrize(
+    ("file", "fps", "seconds"),
+    [("scail_2", 0.0, "20.1"), ("scail_2", 30.0, "10.7"), ("wan2.2_animate", 0.0, "10.7")],
+)
+def test_the_preview_passes_through_the_node(file, fps, seconds):
     run("PrimitiveInt", value=0)  # loads the nodes
     graph = Graph()
-    loaded = graph.add("UNETLoader", unet_name="scail_2.safetensors", weight_dtype="default")
+    loaded = graph.add("UNETLoader", unet_name=f"{file}.safetensors", weight_dtype="default")
     lines = {"timeline": "0s: sits\n5s: runs", "fps": 0.0, "fade_seconds": 0.5}
     control, _ = graph.add(
         "DiffVFControlVideo",
