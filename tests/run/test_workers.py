@@ -20,9 +20,10 @@ from support.models import build, empty, named_in, random_latent, text
 from support.running import advanced, long_video, passes, sample, spied, with_two_models
 from support.scenes import SCENES, streams
 
+from diffvf.engine.bands.stand_ins import standing_in
 from diffvf.engine.run.executors import devices, pool, team
 from diffvf.engine.run.workers import cluster as connection
-from diffvf.engine.run.workers import crew, driver, halving, recipe
+from diffvf.engine.run.workers import crew, driver, halving, parcels, recipe
 from lab import PACK, cluster, demo, server
 from lab.host import run
 from lab.toy.models import HILLS, SHAPES
@@ -119,6 +120,15 @@ def test_a_worker_reads_the_reference_clip_and_kept_ranges_as_this_machine_does(
         assert_same(sample(shared(model), latent, steps=2, cfg=2.0), expected)
     assert plans[-1].band and plans[-1].references and bool(plans[-1].job.kept) == bool(keep)
     assert answers["good"] and not here
+
+
+def test_a_layer_goes_by_name_while_a_pass_has_a_stand_in_for_it():
+    model = lab_model()
+    network, pack = model.model.diffusion_model, parcels.Packer(model)
+    layer = network.patch_embedding
+    with standing_in(network, {"patch_embedding": print}):
+        parcel = pack(layer)
+    assert parcels.unpacked(parcel, model) is layer
 
 
 def test_a_worker_knows_the_samplers_schedule(answers):

@@ -24,7 +24,7 @@ from ..other_patches import Options
 from ..portable import PACKAGE
 from . import halving, recipe
 from .driver import Driver, Stored
-from .parcels import packed
+from .parcels import Packer, packed
 
 JOINING_SECONDS, GREETING_SECONDS, LOADING_SECONDS = 120, 10, 900
 log = logging.getLogger("Diff-VF")
@@ -34,7 +34,7 @@ class Crew:
     """The workers of one run. They load the model while this machine does."""
 
     def __init__(self, driver: Driver, patcher: ModelPatcher) -> None:
-        self.driver, self.patcher = driver, patcher
+        self.driver, self.patcher, self.pack = driver, patcher, Packer(patcher)
         _wait([driver.workers], JOINING_SECONDS)
         if not driver.workers.done() or driver.workers.exception():
             raise ValueError(
@@ -60,9 +60,9 @@ class Crew:
             "digest": recipe.digest(path),
             "loader": loader,
             "loras id": patcher.patches_uuid,
-            "loras": self.driver.put(recipe.packed_or_refused(patcher.patches, patcher)),
-            "patches": recipe.packed_or_refused(patches, patcher),
-            "job": packed((layout, parts), patcher),
+            "loras": self.driver.put(recipe.packed_or_refused(patcher.patches, self.pack)),
+            "patches": recipe.packed_or_refused(patches, self.pack),
+            "job": self.pack((layout, parts)),
             "memory": memory,
         }
         self.run = self.driver.put(order)
@@ -72,6 +72,7 @@ class Crew:
     def lanes(self, executor: LocalExecutor) -> list[Lane]:
         self._results(self.loading, LOADING_SECONDS)
         self.loading = {}
+        self.pack = Packer(self.patcher)  # loading has put patched layers in place
         say = log.info if self.workers else log.warning
         say("Diff-VF: workers besides this machine: %s.", ", ".join(self.workers) or "none")
         return [WorkerLane(self, name, executor) for name in self.workers]
@@ -81,7 +82,7 @@ class Crew:
         conds = task.request.conds[task.branch] or []
         key = tuple(map(id, conds))
         if key not in self.sent_conds:  # they are held, so that no id is used again
-            self.sent_conds[key] = list(conds), self.driver.put(packed(conds, self.patcher))
+            self.sent_conds[key] = list(conds), self.driver.put(self.pack(conds))
         if self.sent_options[0] is not task.request:
             self.sent_options = task.request, self._options(task.request.options)
         return {
@@ -95,11 +96,11 @@ class Crew:
         """The clip goes, and not its keys, which are a thousand times as large."""
         if reference not in self.sent_references:
             portable = replace(reference, options=recipe.per_call(reference.options))
-            self.sent_references[reference] = self.driver.put(packed(portable, self.patcher))
+            self.sent_references[reference] = self.driver.put(self.pack(portable))
         return self.sent_references[reference]
 
     def _options(self, options: Options) -> Stored:
-        return self.driver.put(recipe.packed_or_refused(recipe.per_call(options), self.patcher))
+        return self.driver.put(recipe.packed_or_refused(recipe.per_call(options), self.pack))
 
     def _require_same_versions(self) -> None:
         greetings = {name: self.driver.call(name, "versions") for name in self.workers}

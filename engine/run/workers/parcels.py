@@ -14,32 +14,43 @@ from ..portable import PACKAGE, bytes_of
 CPU = torch.device("cpu")
 
 
-def packed(value: Any, patcher: Any = None) -> bytes:
-    """The model of `patcher` and its layers go by name, and any other model is refused."""
-    from ray import cloudpickle
+class Packer:
+    """The model of `patcher` and its layers go by name, and any other model is refused.
 
-    layers = patcher.model.named_modules() if patcher else ()
-    names = {id(layer): name for name, layer in layers}
+    Make it while the model is idle: a pass puts stand-ins in the place of layers.
+    """
 
-    class Packer(cloudpickle.Pickler):
-        @override
-        def persistent_id(self, own: Any) -> Any:
-            if isinstance(own, ModelPatcher):
-                if own.model is not patcher.model:
-                    raise pickle.PicklingError("it holds a model of its own")
-                return ("patcher",)
-            if isinstance(own, torch.device) and own != CPU:
-                return ("device",)
-            return ("layer", names[id(own)]) if id(own) in names else None
+    def __init__(self, patcher: Any = None) -> None:
+        self.model = patcher.model if patcher else None
+        self.layers = dict(patcher.model.named_modules()) if patcher else {}  # held, for their ids
+        self.names = {id(layer): name for name, layer in self.layers.items()}
 
-        @override
-        def reducer_override(self, own: Any) -> Any:
-            if isinstance(own, Tensor) and not hasattr(own, "__tensor_flatten__"):
-                return _reduced(own)
-            return super().reducer_override(own)
+    def __call__(self, value: Any) -> bytes:
+        from ray import cloudpickle
 
-    Packer(file := io.BytesIO(), protocol=5).dump(value)
-    return file.getvalue()
+        class Pickler(cloudpickle.Pickler):
+            persistent_id = self._name_of
+
+            @override
+            def reducer_override(self, own: Any) -> Any:
+                if isinstance(own, Tensor) and not hasattr(own, "__tensor_flatten__"):
+                    return _reduced(own)
+                return super().reducer_override(own)
+
+        Pickler(file := io.BytesIO(), protocol=5).dump(value)
+        return file.getvalue()
+
+    def _name_of(self, own: Any) -> tuple[str, ...] | None:
+        if isinstance(own, ModelPatcher):
+            if own.model is not self.model:
+                raise pickle.PicklingError("it holds a model of its own")
+            return ("patcher",)
+        if isinstance(own, torch.device) and own != CPU:
+            return ("device",)
+        return ("layer", self.names[id(own)]) if id(own) in self.names else None
+
+
+packed = Packer()
 
 
 def unpacked(parcel: bytes, patcher: Any = None) -> Any:

@@ -14,7 +14,7 @@ from comfyui_version import __version__
 from ...models.family import Cond
 from ...models.names import MODEL_FOLDERS
 from ..other_patches import PER_CALL_WRAPPERS, Options, needs_one_device
-from .parcels import packed
+from .parcels import Packer, packed
 
 # Of a patcher, apart from its LoRAs.
 PATCHES = (
@@ -81,17 +81,17 @@ def per_call(options: Options) -> Options:
     return {"transformer_options": inner, **{key: options[key] for key in keys}}
 
 
-def packed_or_refused(patches: dict[Any, Any], patcher: Any, within: str = "") -> bytes:
+def packed_or_refused(patches: dict[Any, Any], pack: Packer, within: str = "") -> bytes:
     """An error names the innermost entry that cannot be sent."""
     try:
-        return packed(patches, patcher)
+        return pack(patches)
     except Exception as error:
         for key, value in patches.items():
             name = f"{within}/{key}".lstrip("/")
             if isinstance(value, dict):
-                packed_or_refused(value, patcher, name)
+                packed_or_refused(value, pack, name)
             elif len(patches) > 1:
-                packed_or_refused({key: value}, patcher, within)
+                packed_or_refused({key: value}, pack, within)
             else:
                 raise refusal(f"the patch '{name}'", error) from None
         raise
