@@ -7,7 +7,7 @@ from comfy.nested_tensor import NestedTensor
 from support.models import empty, random_latent, text, tiny
 from support.running import advanced, long_video, passes, sample, spied, windows
 
-from diffvf.engine.run.source_guidance import LOSE_THE_STATE
+from diffvf.engine.run.samplers import LOSE_THE_STATE
 from lab.host import run
 
 SOURCE = random_latent(9)
@@ -190,7 +190,7 @@ def test_a_smaller_source_is_enlarged_and_serves_a_whole_batch(wan):
 @pytest.mark.parametrize(
     ("shape", "message"),
     [
-        ((1, 16, 9, 4, 12), "33 frames of 96×32 pixels.*33 frames of 32×32"),
+        ((1, 16, 9, 4, 12), "source is 96×32 pixels.*latent is 32×32"),
         ((1, 48, 9, 4, 4), "Encode the source video with this model's VAE"),
         ((9, 16, 4, 4), "Encode the source video with this model's VAE"),
         ((3, 16, 9, 4, 4), "batch of 3"),
