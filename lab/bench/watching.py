@@ -32,7 +32,7 @@ def _predictions(toy: Toy, seed: int, schedule: dict[str, Any]) -> list[Tensor]:
     model = trial.preset(toy)
     model.set_model_sampler_post_cfg_function(keep)
     Task.from_text(toy, seed, 4 * toy.window).sample(model, **schedule)
-    return found
+    return found[-schedule["steps"] :]  # the reference clip's come first
 
 
 def _foretelling(toy: Toy, early: Tensor, final: Tensor) -> dict[str, float]:
