@@ -15,6 +15,7 @@ comfy.cli_args.args.cpu = "DIFFVF_TEST_GPU" not in os.environ
 comfy.cli_args.args.fp32_unet = comfy.cli_args.args.fp32_vae = True
 comfy.cli_args.args.use_pytorch_cross_attention = True
 
+import comfy.model_management
 import comfy.utils
 import pytest
 from hypothesis import settings
@@ -26,6 +27,13 @@ host.engine("bands.blocks").FEWEST_TOKENS = 0  # or a tiny model's pass would be
 comfy.utils.PROGRESS_BAR_ENABLED = False
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _no_model_in_use():
+    """Uni3C and ControlNet load every model in use again, and an earlier test's may be gone."""
+    for loaded in comfy.model_management.current_loaded_models:
+        loaded.currently_used = False
 
 
 @pytest.fixture
