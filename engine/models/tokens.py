@@ -1,7 +1,6 @@
 """What a family says about its transformer blocks, so that they can attend in bands.
 
 That is where each token is in time, which rotary positions it has, and how to call a block
-InPieces = Callable[[Callable[[Args], Args], Args], Args]  # runs a block on its arguments
 on some of its tokens.
 """
 
